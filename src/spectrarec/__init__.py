@@ -1,0 +1,56 @@
+"""From a shop's log of views, carts and purchases to the items each person will buy next."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from spectrarec.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from spectrarec.data.events import EventLog as EventLog
+    from spectrarec.data.reading.reader import read_events as read_events
+    from spectrarec.data.simulate import simulate_shop as simulate_shop
+    from spectrarec.data.splits import leave_last_out as leave_last_out
+    from spectrarec.data.splits import random_holdout as random_holdout
+    from spectrarec.data.splits import split_by_time as split_by_time
+    from spectrarec.errors import SpectrarecError as SpectrarecError
+    from spectrarec.evaluation.evaluate import evaluate as evaluate
+    from spectrarec.models.graph.spectramb import SpectraMB as SpectraMB
+    from spectrarec.models.hybrid.model import Hybrid as Hybrid
+    from spectrarec.models.registry import create as create
+    from spectrarec.models.registry import load as load
+    from spectrarec.models.sequential.pdb4rec import PDB4Rec as PDB4Rec
+    from spectrarec.studies.compare import compare as compare
+    from spectrarec.studies.compare import study as study
+    from spectrarec.studies.tuning import tune as tune
+
+# Names are imported on first use, so that `--help` and `inspect` never wait for torch.
+_HOMES = {
+    "EventLog": "data.events",
+    "read_events": "data.reading.reader",
+    "simulate_shop": "data.simulate",
+    "leave_last_out": "data.splits",
+    "random_holdout": "data.splits",
+    "split_by_time": "data.splits",
+    "SpectrarecError": "errors",
+    "evaluate": "evaluation.evaluate",
+    "compare": "studies.compare",
+    "study": "studies.compare",
+    "tune": "studies.tuning",
+    "create": "models.registry",
+    "load": "models.registry",
+}
+
+
+def _homes() -> dict[str, str]:
+    registered = importlib.import_module("spectrarec.models.registry").MODELS.values()
+    return _HOMES | {name: f"models.{module}" for module, name in registered}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _homes():
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_homes()[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_homes())

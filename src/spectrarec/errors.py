@@ -1,0 +1,47 @@
+"""The errors that a user can cause. The command line prints these without a traceback."""
+
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class SpectrarecError(Exception):
+    """Base of every error whose message is meant for the user."""
+
+
+class InputError(SpectrarecError, ValueError):
+    """A file, table, option or request that cannot be used as given."""
+
+
+class ModelFolderError(SpectrarecError):
+    """A model folder that cannot be read or must not be replaced."""
+
+
+class NumericalError(SpectrarecError):
+    """Training diverged, or a model gave scores that are not numbers."""
+
+
+class MissingExtraError(SpectrarecError, ImportError):
+    """A feature whose optional dependencies are not installed."""
+
+
+class DataWarning(UserWarning):
+    """Something in the input was left out, and the work went on."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"This needs the '{extra}' extra ({error.name} is not installed). "
+            f'In your copy of spectrarec, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def listing(names: Iterable[object], limit: int = 12) -> str:
+    """Quote names for a message, shortening a long list."""
+    quoted = [repr(str(name)) for name in names]
+    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
+    return (", ".join(quoted[:limit]) + more) or "none"

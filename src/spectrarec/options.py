@@ -1,0 +1,54 @@
+"""Options are declared once, here; keywords, TOML, --set, the docs and the tuner read them."""
+
+from collections.abc import Mapping
+from types import NoneType
+from typing import Any, ClassVar, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from spectrarec.errors import InputError, listing
+
+
+def option(default: Any, description: str, *, tune: tuple[Any, ...] = (), **limits: Any) -> Any:
+    """Declare an option. `tune` lists the values that a search may try."""
+    return Field(default, description=description, json_schema_extra={"tune": [*tune]}, **limits)
+
+
+class Options(BaseModel):
+    """A frozen set of options that rejects unknown names."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    # A subclass's own defaults for options that it inherits.
+    DEFAULTS: ClassVar[Mapping[str, Any]] = {}
+    # Named bundles of values, chosen with the `preset` option. Explicit values win over them.
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        values = {**cls.DEFAULTS, **cls.PRESETS.get(str(given.get("preset")), {}), **given}
+        for name, field in cls.model_fields.items():
+            # TOML and --set can say None only in words.
+            kinds = get_args(field.annotation)
+            if NoneType in kinds and str not in kinds and values.get(name) in ("none", "null"):
+                values[name] = None
+        return values
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate values from a user, with one readable message for what is wrong."""
+        try:
+            return cls.model_validate(dict(values))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            name = ".".join(map(str, problem["loc"]))
+            reason = problem["msg"].removeprefix("Value error, ")
+            if problem["type"] == "extra_forbidden":
+                known = listing(cls.model_fields, limit=99)
+                reason = f"Unknown option {name!r}. The options are: {known}"
+            elif name:
+                reason = f"Option {name} cannot be {problem['input']!r}: {reason}"
+            raise InputError(f"{reason.rstrip('.')}.") from None

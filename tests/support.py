@@ -1,0 +1,85 @@
+"""Small logs and quick settings that many tests share."""
+
+import dataclasses
+
+import numpy as np
+import polars as pl
+import torch
+
+import spectrarec as sr
+from spectrarec.models.base import Recommender
+from spectrarec.models.registry import MODELS, model_class
+
+COLUMNS = ["user_id", "item_id", "behavior", "timestamp"]
+TRAINED = [name for name in MODELS if "epochs" in model_class(name).options_type.model_fields]
+_NEURAL = {"dim": 16, "epochs": 3, "batch_size": 256, "learning_rate": 0.02, "warm_up_steps": 0}
+_SEQUENTIAL = _NEURAL | {"window": 15, "learning_rate": 0.005}
+QUICK = {
+    **dict.fromkeys(TRAINED, _NEURAL),
+    **dict.fromkeys(("pdb4rec", "sasrec", "gru4rec", "fmlp"), _SEQUENTIAL),
+    "svd": {"dim": 16},
+    "hybrid": {
+        "epochs": 3,
+        "examples": 600,
+        "source_options": {"spectramb": _NEURAL, "sasrec": _SEQUENTIAL, "svd": {"dim": 16}},
+    },
+}
+
+
+def quick(name, **options):
+    return sr.create(name, **QUICK.get(name, {}) | options)
+
+
+def log_of(*rows, **options):
+    """From rows such as "ann tea buy" or "ann tea buy 5"."""
+    cells = [row.split() for row in rows]
+    frame = pl.DataFrame(cells, schema=COLUMNS[: len(cells[0])], orient="row")
+    return sr.read_events(frame, **{"target": "buy"} | options)
+
+
+def rows_of(log):
+    frame = log.to_frame()
+    if log.timed:
+        frame = frame.with_columns(pl.col("timestamp").dt.epoch("s"))
+    return sorted(frame.rows())
+
+
+def untimed(log):
+    return sr.read_events(log.to_frame().drop("timestamp"), log.target)
+
+
+def random_log(users=300, items=100, events=20, seed=0, timed=True):
+    """Nothing in it predicts anything."""
+    rng, count = np.random.default_rng(seed), users * events
+    columns = {
+        "user_id": np.repeat(np.arange(users), events),
+        "item_id": rng.integers(items, size=count),
+        "behavior": rng.choice(["view", "buy"], count, p=[0.6, 0.4]),
+    }
+    if timed:
+        columns["timestamp"] = 1_700_000_000 + rng.permutation(count)
+    return sr.read_events(columns, "buy")
+
+
+def with_history(log, **changes):
+    return dataclasses.replace(log, history=dataclasses.replace(log.history, **changes))
+
+
+def listed(frame):
+    return frame["item_id"].to_list()
+
+
+class Fixed(Recommender):
+    """Gives the scores that it is told to: by item for everyone, or as a users-by-items table."""
+
+    name = "fixed"
+
+    def __init__(self, log, scores):
+        super().__init__()
+        self.observe(log)
+        if isinstance(scores, dict):
+            scores = [scores.get(item, -99.0) for item in log.items.text]
+        self.table = torch.as_tensor(scores, dtype=torch.float32).expand(len(log.users), -1)
+
+    def score(self, query):
+        return self.table[query.users].clone()
