@@ -1,0 +1,1 @@
+"""The one reader, from whatever a shop exports to an event log."""

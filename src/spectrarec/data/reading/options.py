@@ -1,0 +1,66 @@
+"""What a user can tell the reader, where a file does not say it itself."""
+
+import codecs
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from spectrarec.data.behaviors import BehaviorRules
+from spectrarec.options import option
+
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "::": ":"}
+
+
+class ReadOptions(BehaviorRules):
+    target: str | None = option(
+        None, "The behaviour to predict. By default, an unmistakable name for a purchase."
+    )
+    user_column: str | None = option(None, "The user column, by name or by position from 1.")
+    item_column: str | None = option(None, "The item column, by name or position.")
+    behavior_column: str | None = option(None, "The behaviour column, or `none`.")
+    time_column: str | None = option(None, "The time column, or `none`.")
+    rating_column: str | None = option(None, "A column of ratings, to take as behaviours.")
+    time_format: str | None = option(None, "How times are written, such as `%d/%m/%Y %H:%M`.")
+    year: int | None = option(None, "The year, for dates that have none.", ge=1000, le=9999)
+    row_order: bool = option(False, "Take the order of the rows as the time.")
+    encoding: str | None = option(None, "The text encoding, such as `cp1251` or `shift_jis`.")
+    separator: str | None = option(None, "The character between fields, or `tab` or `space`.")
+
+    @property
+    def rules(self) -> BehaviorRules:
+        return BehaviorRules(**self.model_dump(include=set(BehaviorRules.model_fields)))
+
+    def column_for(self, role: str) -> str | None:
+        given: str | None = getattr(self, f"{role}_column", None)
+        return given
+
+    @field_validator(
+        "target",
+        *(f"{role}_column" for role in ("user", "item", "behavior", "time", "rating")),
+        mode="before",
+    )
+    @classmethod
+    def _take_numbers_as_text(cls, value: object) -> object:
+        return str(value) if isinstance(value, int) else value
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        separator = _SEPARATOR_NAMES.get(separator or "", separator)
+        if separator is not None and len(separator.encode()) != 1:
+            raise ValueError("it must be one ASCII character, `tab` or `space`")
+        return separator
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str | None) -> str | None:
+        try:
+            return encoding and codecs.lookup(encoding).name
+        except LookupError:
+            raise ValueError("there is no such encoding") from None
+
+    @model_validator(mode="after")
+    def _ordered_thresholds(self) -> Self:
+        if self.dislike_at >= self.like_at:
+            raise ValueError("dislike_at must be below like_at")
+        return self

@@ -1,0 +1,95 @@
+"""One source's rows, in the four columns that events have."""
+
+import warnings
+from dataclasses import dataclass
+
+import polars as pl
+
+from spectrarec.data.behaviors import RATING_NAMES
+from spectrarec.data.events import BEHAVIOR, ITEM, TIME, USER
+from spectrarec.data.reading.coding import exact_ids
+from spectrarec.data.reading.columns import Choice, choose_columns
+from spectrarec.data.reading.options import ReadOptions
+from spectrarec.data.reading.sources import Source, naming
+from spectrarec.data.reading.times import parse_times
+from spectrarec.errors import DataWarning, InputError
+
+_NO_LOGIN = ["", "null", "NULL", "None", "nan", "NaN", "\\N", "(not set)"]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """`frame` lacks the columns that the source lacks. Times are in microseconds."""
+
+    name: str
+    stem: str
+    frame: pl.DataFrame
+    columns: dict[str, Choice]
+    notes: list[str]
+    repeated_headers: int
+
+
+def rows_of_source(source: Source, options: ReadOptions, needed: tuple[str, ...]) -> Rows:
+    with naming(source.name):
+        table = source.table
+        chosen = choose_columns(table, options, needed)
+        raw = table.load(
+            list(dict.fromkeys(n for choice in chosen.values() for n in choice.columns))
+        )
+        read, first = raw.height, raw[chosen[needed[0]].columns[0]]
+        if table.has_header and first.dtype == pl.String and (first == first.name).any():
+            # Files that were joined end to end repeat their header.
+            raw = raw.filter(
+                ~pl.all_horizontal(raw[n].cast(pl.String).eq_missing(n) for n in raw.columns[:2])
+            )
+        taken = {role: [raw[name] for name in choice.columns] for role, choice in chosen.items()}
+        columns, notes = {}, list(table.notes)
+        if "user" in taken:
+            columns[USER] = _first_filled(taken["user"] + taken.get("anonymous", []))
+        if "item" in taken:
+            columns[ITEM] = _first_filled(taken["item"])
+        if "rating" in taken:
+            columns[BEHAVIOR] = _rated(taken["rating"][0], options)
+            notes.append(
+                f"ratings up to {options.dislike_at:g} are dislike; from {options.like_at:g}, like"
+            )
+        elif "behavior" in taken:
+            column = taken["behavior"][0]
+            columns[BEHAVIOR] = (exact_ids(column) if column.dtype.is_float() else column).cast(
+                pl.String
+            )
+        if "time" in taken:
+            column = taken["time"][0]
+            if "date" in taken:
+                day = taken["date"][0].cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
+                column = day.str.strip_chars() + " " + column.cast(pl.String).str.strip_chars()
+            if ITEM in columns and columns[ITEM].null_count():  # a footer's text is not a time
+                column = column.zip_with(columns[ITEM].is_not_null(), column.clear(len(column)))
+            times, note = parse_times(column, options.time_format, options.year)
+            if times.count():
+                columns[TIME] = times
+                notes.append(note)
+            if "mixed" in note:
+                warnings.warn(f"{source.name}: The times are {note}.", DataWarning, stacklevel=2)
+    return Rows(source.name, source.stem, pl.DataFrame(columns), chosen, notes, read - raw.height)
+
+
+def _first_filled(columns: list[pl.Series]) -> pl.Series:
+    ids = [exact_ids(column) for column in columns]
+    if len(ids) == 1:
+        return ids[0]
+    if not all(column.dtype == ids[0].dtype != pl.String for column in ids):
+        ids = [column.cast(pl.String).str.strip_chars().replace(_NO_LOGIN, None) for column in ids]
+    return pl.select(pl.coalesce(ids)).to_series()
+
+
+def _rated(column: pl.Series, options: ReadOptions) -> pl.Series:
+    text = column.cast(pl.String).str.strip_chars().replace(["", "NaN"], None)
+    ratings = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    unread = text.filter(ratings.is_null() & text.is_not_null())
+    if len(unread):
+        raise InputError(f"The rating {unread[0][:40]!r} in {column.name!r} is not a number.")
+    level = (ratings > options.dislike_at).cast(pl.UInt32) + (ratings >= options.like_at).cast(
+        pl.UInt32
+    )
+    return pl.Series(RATING_NAMES).gather(level)

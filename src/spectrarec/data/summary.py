@@ -1,0 +1,102 @@
+"""What a log is like, and what in it would hurt training."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from spectrarec.arrays import distinct
+from spectrarec.data.events import EventLog
+from spectrarec.data.funnel import Funnel
+from spectrarec.data.histories import DAY
+from spectrarec.data.reading.assembly import Reading
+
+_FEW_PURCHASES = 200
+
+
+def summarize(log: EventLog) -> dict[str, Any]:
+    history, funnel = log.history, Funnel(log)
+    return {
+        "events": len(log),
+        "users": len(log.users),
+        "items": len(log.items),
+        "target": log.target,
+        "simulated": log.simulated,
+        "fingerprint": log.fingerprint,
+        "density": len(distinct(log.pair_keys())) / (len(log.users) * len(log.items)),
+        "median_events_per_user": float(np.median(history.lengths)),
+        "time_span": [time_text(time) for time in log.time_span] if log.timed else None,
+        "funnel": [
+            {
+                "behavior": name,
+                "events": int((history.behavior == index).sum()),
+                "users": len(distinct(history.row[history.behavior == index])),
+                "items": int((funnel.users[index] > 0).sum()),
+                "with_target": float(
+                    funnel.buyers[index].sum() / max(funnel.users[index].sum(), 1)
+                ),
+            }
+            for index, name in enumerate(log.behaviors)
+        ],
+    }
+
+
+def inspection(reading: Reading) -> dict[str, Any]:
+    """The summary, with how each file was read and what became of each row."""
+    summary, concerns = summarize(reading.log), list(_concerns(reading))
+    if reading.target_problem:
+        summary["target"] = None
+        for step in summary["funnel"]:
+            step["with_target"] = None
+    files = [
+        {
+            "name": source.name,
+            "columns": {
+                role: {"column": ", ".join(choice.columns), "why": choice.why}
+                for role, choice in source.columns.items()
+            },
+            "notes": source.notes,
+        }
+        for source in reading.sources
+    ]
+    rows = {"read": reading.rows, "kept": len(reading.log), "dropped": reading.dropped}
+    return {"files": files, "rows": rows, "notes": reading.notes, **summary, "concerns": concerns}
+
+
+def time_text(time: int) -> str:
+    try:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=time)
+    except OverflowError:
+        return "beyond the calendar"
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _concerns(reading: Reading) -> list[str]:
+    log, history = reading.log, reading.log.history
+    found = []
+    if reading.target_problem:
+        found.append(reading.target_problem)
+    elif len(log.first_purchases) < _FEW_PURCHASES:
+        found.append(
+            f"There are only {len(log.first_purchases)} {log.target!r} pairs, too few to learn "
+            "much from. The default model will use a simple rule."
+        )
+    if not log.timed:
+        found.append("There are no times, so recency and the sequential models cannot be used.")
+    else:
+        oldest, newest = log.time_span
+        if absurd := int(((history.time < oldest) | (history.time > newest)).sum()):
+            found.append(f"{absurd:,} times lie far outside the others; they move no split.")
+        if not ((history.time - history.time[0]) % DAY).any():
+            found.append("Times are whole days, so the order within a day is unknown.")
+    heaviest = int(history.lengths.argmax())
+    if len(log.users) > 50 and (share := history.lengths[heaviest] / len(log)) > 0.1:
+        found.append(
+            f"The user {log.users.text[heaviest]!r} has {share:.0%} of all events. "
+            "It may be a bot, or a placeholder for many people."
+        )
+    per_item = np.bincount(history.item, minlength=len(log.items))
+    for kind, counts in (("users", history.lengths), ("items", per_item)):
+        if (share := (counts == 1).mean()) > 0.5:
+            found.append(f"{share:.0%} of the {kind} have a single event, which says little.")
+    return found
