@@ -1,0 +1,144 @@
+"""Scoring the lists that a model would serve against purchases that it has not seen."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from spectrarec.arrays import Floats
+from spectrarec.data.reading.reader import read_related
+from spectrarec.errors import InputError
+from spectrarec.evaluation.diversity import diversity
+from spectrarec.evaluation.heldout import HeldOut, hits
+from spectrarec.evaluation.metrics import per_user
+from spectrarec.evaluation.statistics import bootstrap_intervals
+from spectrarec.ranking.pairs import Pairs, Shortlist
+from spectrarec.ranking.query import Query
+from spectrarec.ranking.request import as_list, filters_from, moment_from
+from spectrarec.ranking.topk import Scorer, top_k, with_fallback
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """Figures for one set of held-out pairs, over the users who have any of them."""
+
+    pairs: int
+    users: int
+    per_user: dict[str, Floats]
+
+    @classmethod
+    def of(cls, lists: Shortlist, truth: Pairs, depths: list[int]) -> Self:
+        counted = truth.lengths > 0
+        table = hits(lists, truth, int(lists.place.max(initial=0)) + 1)[counted]
+        figures = {
+            f"{name}@{k}": values
+            for k in (depths if len(truth) else [])
+            for name, values in per_user(table, truth.lengths[counted], k).items()
+        }
+        return cls(len(truth), int(counted.sum()), figures)
+
+    @cached_property
+    def means(self) -> dict[str, float]:
+        return {name: float(values.mean()) for name, values in self.per_user.items()}
+
+    @cached_property
+    def intervals(self) -> dict[str, list[float]]:
+        """95% bootstrap intervals, over users."""
+        if not self.per_user:
+            return {}
+        bounds = bootstrap_intervals(np.array([*self.per_user.values()]))
+        return dict(zip(self.per_user, bounds.tolist(), strict=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"pairs": self.pairs, "users": self.users, **self.means, "intervals": self.intervals}
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Read a figure as `result["ndcg@10"]`, or print them all."""
+
+    overall: Accuracy
+    visited: Accuracy  # held-out items on which the user had an event before
+    unvisited: Accuracy
+    lists: dict[str, float | None]  # coverage, popularity and diversity
+    reachable: float  # the share of held-out pairs that the model knows and the filters let by
+    unknown_users: int
+    skipped_users: int  # in the test events, but with no target event there
+
+    def __getitem__(self, name: str) -> float | None:
+        return {**self.overall.means, **self.lists}[name]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **self.overall.to_dict(),
+            **self.lists,
+            "visited": self.visited.to_dict(),
+            "unvisited": self.unvisited.to_dict(),
+            "reachable": self.reachable,
+            "unknown_users": self.unknown_users,
+            "skipped_users": self.skipped_users,
+        }
+
+    def __str__(self) -> str:
+        def cell(value: float | None) -> str:
+            return f"{'-':>10}" if value is None else f"{value:10.4f}"
+
+        lines = [f"{'':30}{'all':>10}{'95% interval':>19}{'visited':>10}{'unvisited':>10}"]
+        for name, mean in self.overall.means.items():
+            low, high = self.overall.intervals[name]
+            parts = "".join(cell(part.means.get(name)) for part in (self.visited, self.unvisited))
+            lines.append(f"{name:30}{cell(mean)}   {low:.4f} to {high:.4f}{parts}")
+        lines += [f"{name:30}{cell(value)}" for name, value in self.lists.items()]
+        lines.append(
+            f"{self.overall.pairs:,} held-out pairs of {self.overall.users:,} users "
+            f"({self.unknown_users:,} unknown to the model; {self.skipped_users:,} more skipped, "
+            f"having none). {self.visited.pairs / self.overall.pairs:.0%} were visited before; "
+            f"{self.reachable:.0%} could be listed."
+        )
+        return "\n".join(lines)
+
+
+def evaluate(
+    model: Scorer,
+    test: Any,
+    k: int | Iterable[int] = (10, 20),
+    *,
+    exclude_seen: str | Iterable[str] | None = None,
+    at: str | float | date | None = None,
+) -> Evaluation:
+    """Rank the whole catalogue for every user with a target event in `test`.
+
+    `test` is an event log, a file or a table. Without `at`, lists are asked for at the model's
+    newest event, or after each user's last one if the test events do not all follow the log.
+    """
+    log = model.log
+    later = read_related(test, log)
+    held = HeldOut.of(log, later)
+    depths = sorted(set(as_list(k)))
+    if not len(held) or not depths:
+        raise InputError(f"Evaluation needs at least one k, and one {log.target!r} event to test.")
+    filters = [filters_from(log, depth, exclude_seen=exclude_seen) for depth in depths][-1]
+    query = Query.of(log, held.users, filters, held.at if at is None else moment_from(at))
+    lists, _ = with_fallback(top_k(model, query), log, query)
+
+    truth, history = held.truth, query.history
+    visited = Pairs.of(len(query), history.row, history.item).find(truth.row, truth.item) >= 0
+    listable = (truth.item < len(log.items)) & (query.excluded.find(truth.row, truth.item) < 0)
+    figures: dict[str, float | None] = {}
+    for depth in depths:
+        shown = lists.item[lists.place < depth]
+        figures[f"coverage@{depth}"] = len(np.unique(shown)) / len(log.items)
+        figures[f"popularity@{depth}"] = float(log.buyers[shown].mean()) if len(shown) else None
+    variety = diversity(log, lists.select(lists.place < depths[0]), history)
+    return Evaluation(
+        Accuracy.of(lists, truth, depths),
+        Accuracy.of(lists, replace(truth, keys=truth.keys[visited]), depths),
+        Accuracy.of(lists, replace(truth, keys=truth.keys[~visited]), depths),
+        figures | {f"{name}@{depths[0]}": value for name, value in variety.items()},
+        reachable=float(listable.mean()),
+        unknown_users=int((held.users < 0).sum()),
+        skipped_users=int((later.history.lengths > 0).sum()) - len(held),
+    )

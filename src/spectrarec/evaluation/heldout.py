@@ -1,0 +1,85 @@
+"""Held-out purchases in a model's own positions, and where lists hit them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from spectrarec.arrays import Ints, Mask, distinct
+from spectrarec.data.events import EventLog
+from spectrarec.errors import InputError
+from spectrarec.evaluation.metrics import per_user
+from spectrarec.ranking.pairs import Pairs, Shortlist
+from spectrarec.ranking.query import LAST_EVENT, Filters, Moment, Query
+from spectrarec.ranking.topk import Scorer, top_k, with_fallback
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """A row per user who has a held-out purchase."""
+
+    users: Ints  # negative for a user whom the model does not know
+    truth: Pairs  # an item that the model does not know has a position past its catalogue
+    at: Moment
+
+    @classmethod
+    def of(cls, log: EventLog, later: EventLog) -> Self:
+        """The target events of `later`, for a model that has learned from `log`.
+
+        If they do not all follow the log, each user was cut at a moment of their own, and is
+        asked about just after their last event.
+        """
+        if later.target != log.target:
+            raise InputError(
+                f"The held-out events have the target {later.target!r}, "
+                f"but the model predicts {log.target!r}."
+            )
+        user, item = later.history.row[later.is_target], later.history.item[later.is_target]
+        users = distinct(user)
+        row = np.searchsorted(users, user)
+        if later.users is not log.users:
+            users = log.users.find(later.users.text)[users]
+            known = log.items.find(later.items.text)[item]
+            item = np.where(known >= 0, known, len(log.items) + item)
+        interleaved = log.timed and later.timed and later.time_span[0] < log.newest
+        return cls(users, Pairs.of(len(users), row, item), LAST_EVENT if interleaved else None)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, keep: Mask) -> Self:
+        kept = keep[self.truth.row]
+        row = (np.cumsum(keep) - 1)[self.truth.row[kept]]
+        truth = Pairs.of(int(keep.sum()), row, self.truth.item[kept])
+        return type(self)(self.users[keep], truth, self.at)
+
+    def unbought(self, log: EventLog) -> Self:
+        """Without repeat purchases, which a list leaves out by default."""
+        new = self.query(log, 1).excluded.find(self.truth.row, self.truth.item) < 0
+        truth = Pairs(self.truth.rows, self.truth.keys[new])
+        return type(self)(self.users, truth, self.at).take(truth.lengths > 0)
+
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        return self.take(rng.permutation(len(self)) < size)
+
+    def query(self, log: EventLog, k: int) -> Query:
+        return Query.of(log, self.users, Filters.unbought(log, min(k, len(log.items))), self.at)
+
+    def measure(self, model: Scorer, metric: str) -> float:
+        """One metric, such as "ndcg@10", of the lists that the model would serve."""
+        name, k = metric.split("@")
+        return self.measures(model, int(k))[name]
+
+    def measures(self, model: Scorer, k: int) -> dict[str, float]:
+        query = self.query(model.log, k)
+        lists, _ = with_fallback(top_k(model, query), model.log, query)
+        figures = per_user(hits(lists, self.truth, k), self.truth.lengths, k)
+        return {name: float(values.mean()) for name, values in figures.items()}
+
+
+def hits(lists: Shortlist, truth: Pairs, depth: int) -> Mask:
+    """Rows by ranks: where a list holds one of its user's held-out items."""
+    table = np.zeros((truth.rows, depth), bool)
+    found = (truth.find(lists.row, lists.item) >= 0) & (lists.place < depth)
+    table[lists.row[found], lists.place[found]] = True
+    return table

@@ -1,0 +1,42 @@
+"""Intervals and tests over per-user figures. All are seeded, so they repeat exactly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import stdtr
+
+from spectrarec.arrays import Floats
+
+_RESAMPLES = 500
+
+
+def bootstrap_intervals(figures: Floats) -> Floats:
+    """The 95% percentile interval of the mean of each row, resampling its columns (the users)."""
+    rng = np.random.default_rng(0)
+    users = figures.shape[1]
+    scoring = np.flatnonzero(figures.any(0))
+    # Users who score nothing add nothing, so only the number of draws that miss them matters.
+    draws = rng.binomial(users, len(scoring) / users, _RESAMPLES)
+    table = figures[:, scoring]
+    totals = [
+        table @ np.bincount(rng.integers(len(scoring) or 1, size=count), minlength=len(scoring))
+        for count in draws
+    ]
+    return np.quantile(np.array(totals) / users, [0.025, 0.975], axis=0).T
+
+
+def paired_p_value(differences: Floats) -> float:
+    """Two-sided paired t-test that the mean of the per-user differences is zero."""
+    users = len(differences)
+    if users < 2 or not differences.any():
+        return 1.0
+    error = differences.std(ddof=1) / np.sqrt(users)
+    return float(2 * stdtr(users - 1, -abs(differences.mean()) / error)) if error else 0.0
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction, which bounds the chance of any false finding among the tests."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
+    return [min(float(value), 1.0) for value in adjusted]

@@ -1,0 +1,1 @@
+"""The one path from a model's scores to filtered lists in the user's own ids."""

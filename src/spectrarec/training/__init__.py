@@ -1,0 +1,1 @@
+"""The one training loop, and the losses and samplers that it is fed with."""

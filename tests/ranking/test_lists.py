@@ -1,0 +1,132 @@
+import numpy as np
+import polars as pl
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import spectrarec as sr
+from spectrarec.errors import DataWarning, InputError, NumericalError
+from spectrarec.ranking.pairs import Shortlist
+from tests.support import Fixed, listed, log_of, random_log
+
+ORDER = {"a": 4.0, "b": 3.0, "c": 2.0, "d": 1.0}
+
+
+@pytest.fixture
+def model():
+    """a > b > c > d. `u` bought a and b, and viewed c; a sells best."""
+    return Fixed(log_of("u a buy", "u b buy", "u c view", "v d view", "w a buy"), ORDER)
+
+
+def test_bought_items_are_left_out_and_a_short_list_is_not_padded(model):
+    assert listed(model.recommend("u", 2)) == listed(model.recommend("u", 10**6)) == ["c", "d"]
+
+
+def test_exclusion_by_behaviour(model):
+    assert listed(model.recommend("u", exclude_seen="all")) == ["d"]
+    assert listed(model.recommend("u", exclude_seen="none")) == [*"abcd"]
+    assert listed(model.recommend("u", exclude_seen=["View"])) == [*"abd"]
+    with pytest.raises(InputError, match="'veiw'"):
+        model.recommend("u", exclude_seen="veiw")
+
+
+def test_allow_and_deny(model):
+    assert listed(model.recommend("v", 2, deny=["a", "a", "z"])) == ["b", "c"]
+    assert listed(model.recommend("v", allow=pl.Series([*"dbz"]), deny={"b"})) == ["d"]
+    assert listed(model.recommend(["v", "stranger"], allow=[])) == []
+
+
+def test_strangers_get_labelled_best_sellers_in_the_order_asked(model):
+    lists = model.recommend(["new", "v", "newer"], 1, deny=["a"])
+    assert lists.drop("score").rows() == [
+        ("new", "b", 1, "popular-fallback"),
+        ("v", "b", 1, "model"),
+        ("newer", "b", 1, "popular-fallback"),
+    ]
+    assert listed(model.recommend(["new", "newer"], 1)) == ["a", "a"]
+
+
+@pytest.mark.parametrize("k", [0, -1, 2.5, True])
+def test_k_must_be_a_positive_whole_number(model, k):
+    with pytest.raises(InputError, match="k must"):
+        model.recommend("u", k)
+
+
+def test_ids_match_by_their_text_and_keep_their_type():
+    frame = {"user_id": [2, 0, 42], "item_id": [900, 800, 900], "behavior": "buy"}
+    model = sr.create("popular").fit(frame)
+    assert model.recommend([2, 0]).select("user_id", "item_id").rows() == [(2, 800), (0, 900)]
+    assert model.recommend([42]).equals(model.recommend(["42"]))
+    assert model.recommend(["042"]).row(0)[::4] == ("042", "popular-fallback")
+
+
+def test_fresh_events_are_excluded_too_and_unknown_items_reported(model):
+    events = [{"item_id": "c", "behavior": "buy"}, {"item_id": "z", "behavior": "view"}]
+    with pytest.warns(DataWarning, match="'z'"):
+        assert listed(model.recommend("u", events=events)) == ["d"]
+    with pytest.raises(InputError, match="user_id"):
+        model.recommend(["u", "v"], events=events)
+    with pytest.raises(InputError, match="'hover'"):
+        model.recommend("u", events=[{"item_id": "c", "behavior": "hover"}])
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_scores_that_are_not_numbers_are_an_error(bad):
+    model = Fixed(log_of("u a view", "u b view", "u c buy"), {"a": bad, "b": 0.2, "c": 0.1})
+    with pytest.raises(NumericalError):
+        model.recommend("u")
+
+
+def test_events_without_times_have_just_happened_in_the_order_given():
+    model = sr.create("recent").fit(log_of("u a view 1", "u b view 2", "u c buy 3"))
+    for order in ("ab", "ba"):
+        events = [{"item_id": item, "behavior": "view"} for item in order]
+        assert listed(model.recommend("guest", 2, events=events)) == [*reversed(order)]
+
+
+def test_at_hides_what_came_later():
+    model = sr.create("recent").fit(log_of("u a view 10", "u b view 20", "v c buy 30"))
+    assert (
+        listed(model.recommend("u", 1)) == listed(model.recommend("u", 1, at="last-event")) == ["b"]
+    )
+    assert listed(model.recommend("u", 1, at=15)) == ["a"]
+
+
+class Sparse(Fixed):
+    def score(self, query):
+        table = super().score(query).numpy()
+        row, item = np.indices(table.shape).reshape(2, -1)
+        return Shortlist(row, item, table.ravel())
+
+
+@settings(derandomize=True, deadline=None, max_examples=80)
+@given(
+    st.integers(0, 999),
+    st.integers(2, 300),
+    st.integers(1, 40),
+    st.sampled_from([1, 3, 1000]),
+    st.sampled_from([0.1, 1.0]),
+    st.sampled_from([Fixed, Sparse]),
+)
+def test_top_k_equals_a_full_sort(seed, items, k, levels, allowed_share, kind):
+    log, rng = (
+        random_log(users=12, items=items, events=25, seed=seed, timed=False),
+        np.random.default_rng(seed),
+    )
+    scores = rng.integers(levels, size=(len(log.users), len(log.items))) - levels // 2
+    allowed = rng.random(len(log.items)) < allowed_share
+    lists = kind(log, torch.tensor(scores)).recommend(k=k, allow=log.items.ids.filter(allowed))
+    bought = log.matrix(log.target_index).toarray() > 0
+    for row, user in enumerate(log.users.ids):
+        best = [
+            i for i in np.argsort(-scores[row], kind="stable") if allowed[i] and not bought[row, i]
+        ]
+        assert listed(lists.filter(user_id=user)) == [log.items.ids[int(i)] for i in best[:k]]
+
+
+def test_a_log_too_large_for_a_dense_table_runs_in_blocks():
+    users = np.repeat(np.arange(200_000), 2)
+    items = np.random.default_rng(0).integers(100_000, size=len(users))
+    model = sr.create("itemknn").fit({"user_id": users, "item_id": items, "behavior": "buy"})
+    assert model.recommend(k=3).height == 600_000
