@@ -1,0 +1,1 @@
+"""The contract that every model keeps, and the models."""

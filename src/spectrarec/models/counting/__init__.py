@@ -1,0 +1,1 @@
+"""Models that count or factorise, and need no gradient descent."""

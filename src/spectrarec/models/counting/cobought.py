@@ -1,0 +1,23 @@
+"""Item neighbours by the buyers that they share."""
+
+from scipy.sparse import csr_array
+
+from spectrarec.data.events import EventLog
+from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
+from spectrarec.models.graph.propagation import normalized
+from spectrarec.models.reasons import is_purchase
+
+
+class CoBought(NeighborRecommender[NeighborOptions]):
+    """Items bought by the buyers of the user's own."""
+
+    name = "cobought"
+
+    def factors(self, log: EventLog) -> tuple[csr_array, csr_array]:
+        purchases = normalized(log.matrix(log.target_index))
+        return purchases.T.tocsr(), purchases
+
+    def phrase(self, item: str) -> str:
+        if is_purchase(self.log):
+            return f"bought by buyers of {item}"
+        return f"{self.log.target!r} by people who did the same with {item}"

@@ -1,0 +1,66 @@
+"""CascadingRank (Ko et al., 2025): personalised ranking that flows down the funnel."""
+
+from typing import Self
+
+import numpy as np
+import torch
+from pydantic import model_validator
+from torch import Tensor
+
+from spectrarec.arrays import Ints
+from spectrarec.data.events import EventLog
+from spectrarec.models.base import Recommender
+from spectrarec.models.graph.propagation import Graph
+from spectrarec.options import Options, option
+from spectrarec.ranking.pairs import Pairs
+from spectrarec.ranking.query import Query
+from spectrarec.ranking.topk import Scores
+
+
+class CascadingRankOptions(Options):
+    alpha: float = option(0.0, "Weight of the user's own events.", ge=0, tune=(0.0, 0.1, 0.3))
+    beta: float = option(0.9, "Weight of the previous behaviour.", ge=0, tune=(0.2, 0.5, 0.7))
+    rounds: int = option(4, "Smoothing rounds per behaviour.", ge=1)
+
+    @model_validator(mode="after")
+    def _leave_room_for_the_graph(self) -> Self:
+        if self.alpha + self.beta > 1:
+            raise ValueError("alpha + beta must be at most 1")
+        return self
+
+
+class CascadingRank(Recommender[CascadingRankOptions]):
+    """Graph ranking through the behaviours in funnel order, with nothing to train."""
+
+    name = "cascading-rank"
+    options_type = CascadingRankOptions
+
+    def observe(self, log: EventLog) -> None:
+        super().observe(log)
+        self._graphs = [Graph(log.matrix(b), self.device) for b in range(len(log.behaviors))]
+
+    def cells(self, query: Query) -> Ints:
+        return np.full(len(query), min(len(self.log.users) + len(self.log.items), 50_000))
+
+    def score(self, query: Query) -> Scores:
+        """Each column holds one user's scores for all users, then all items."""
+        alpha, beta, users = self.options.alpha, self.options.beta, len(self.log.users)
+        previous = None
+        for behavior, graph in enumerate(self._graphs):
+            scores = self._seeds(query, behavior)
+            anchor = alpha * scores + beta * (scores if previous is None else previous)
+            for _ in range(self.options.rounds):
+                scores = torch.add(anchor, graph @ scores, alpha=1 - alpha - beta)
+            previous = scores
+        assert previous is not None
+        return previous[users:].T.contiguous()
+
+    def _seeds(self, query: Query, behavior: int) -> Tensor:
+        history, users = query.history, len(self.log.users)
+        chosen = history.behavior == behavior
+        own = Pairs.of(len(query), history.row[chosen], history.item[chosen])
+        seeds = np.zeros((users + len(self.log.items), len(query)), np.float32)
+        seeds[users + own.item, own.row] = 1 / own.lengths[own.row]
+        known = np.flatnonzero(query.users >= 0)
+        seeds[query.users[known], known] = 1
+        return torch.as_tensor(seeds, device=self.device)

@@ -1,0 +1,55 @@
+"""LightGCN (He et al., 2020): the mean of layers propagated over purchases alone."""
+
+from typing import Any, ClassVar
+
+from torch import Tensor
+
+from spectrarec.data.events import EventLog
+from spectrarec.models.graph.base import GraphRecommender
+from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
+from spectrarec.models.graph.propagation import Graph
+from spectrarec.options import option
+
+
+class LightGCNOptions(GraphOptions):
+    DEFAULTS: ClassVar[dict[str, Any]] = {"batch_size": 8192, "learning_rate": 2e-2, "patience": 8}
+
+    l2: float = option(
+        1e-4, "L2 on the embeddings of a batch's nodes.", ge=0, tune=(1e-5, 1e-4, 1e-3, 1e-2)
+    )
+
+
+def layer_mean(layers: int) -> list[float]:
+    return [1 / (layers + 1)] * (layers + 1)
+
+
+def batch_l2(table: Tensor, batch: Step) -> Tensor:
+    """Half the squared norms of the rows of `table` in each role, over the batch size."""
+    squares = table.square().sum(1)
+    roles = (batch.users, batch.positives, batch.negatives)
+    total = squares.new_zeros(())
+    for role in roles:
+        total = total + squares.index_select(0, role).sum()
+    return total / (2 * len(batch.users))
+
+
+class LightGCNNetwork(GraphNetwork[LightGCNOptions]):
+    def connect(self, log: EventLog) -> None:
+        self.purchases = Graph(log.matrix(log.target_index), self.embedding.device)
+
+    def forward(self, nodes: Tensor | None = None) -> Tensor:
+        return self.purchases.propagate(
+            self.embedding, layer_mean(self.options.layers), nodes=nodes
+        )
+
+    def step(self, batch: Step) -> tuple[Tensor, Tensor]:
+        penalty = batch_l2(self.embedding.index_select(0, batch.nodes), batch)
+        return self(batch.nodes), self.options.l2 * penalty
+
+
+class LightGCN(GraphRecommender[LightGCNOptions]):
+    """Graph convolution over purchases alone."""
+
+    name = "lightgcn"
+    options_type = LightGCNOptions
+    network_type = LightGCNNetwork

@@ -1,0 +1,1 @@
+"""The default model: a small ranker over the evidence of other models."""

@@ -1,0 +1,74 @@
+"""The options of the hybrid model."""
+
+from typing import Any, ClassVar, Self
+
+from pydantic import field_validator, model_validator
+
+from spectrarec.errors import listing
+from spectrarec.models.base import Recommender
+from spectrarec.models.registry import create
+from spectrarec.options import option
+from spectrarec.training.options import LoopOptions
+
+COUNTING_SOURCES = ("recent", "trending", "itemknn", "cobought", "nextitem", "svd")
+NEURAL_SOURCES = ("spectramb", "sasrec")
+# As a source, a trained model gets less time than on its own.
+_AS_SOURCE: dict[str, dict[str, Any]] = {
+    "spectramb": {"dim": 64, "epochs": 5, "patience": 2, "validation_users": 2000},
+    "sasrec": {"epochs": 20, "patience": 2, "validation_users": 2000},
+}
+
+
+class HybridOptions(LoopOptions):
+    """The loop's options are the ranker's; `weight_decay` is divided by its number of lists."""
+
+    DEFAULTS: ClassVar[dict[str, Any]] = {
+        "epochs": 20,
+        "patience": 2,
+        "tolerance": 4e-3,
+        "batch_size": 64,
+        "learning_rate": 4e-3,
+        "weight_decay": 10.0,
+        "averaging": 0.5,
+    }
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {"fast": {"sources": COUNTING_SOURCES}}
+
+    preset: str = option(
+        "default", "`fast` leaves out the neural sources.", pattern="^(default|fast)$"
+    )
+    sources: tuple[str, ...] = option(
+        COUNTING_SOURCES + NEURAL_SOURCES,
+        "The models that propose and score candidates. Those that need timestamps are passed "
+        "over in a log without any.",
+        min_length=1,
+    )
+    source_options: dict[str, dict[str, Any]] = option(
+        {}, "Options by source, as in `--set source_options.spectramb.dim=256`."
+    )
+    candidates: int = option(
+        25, "Untouched items that each source proposes, or K if more.", ge=1, tune=(15, 25, 50)
+    )
+    width: int = option(64, "The width of the ranker's first layer.", ge=2, tune=(32, 64, 128))
+    examples: int = option(
+        20_000, "Hide purchases until the ranker has about this many lists to learn from.", ge=1
+    )
+
+    @field_validator("sources", mode="before")
+    @classmethod
+    def _split_commas(cls, sources: Any) -> Any:
+        return (
+            [name.strip() for name in sources.split(",")] if isinstance(sources, str) else sources
+        )
+
+    @model_validator(mode="after")
+    def _check_sources(self) -> Self:
+        if "hybrid" in self.sources or len(set(self.sources)) < len(self.sources):
+            raise ValueError("sources must be distinct models, other than hybrid")
+        if strays := set(self.source_options) - set(self.sources):
+            raise ValueError(f"source_options names {listing(strays)}, which sources does not")
+        for name in self.sources:
+            self.source(name)
+        return self
+
+    def source(self, name: str) -> Recommender[Any]:
+        return create(name, **_AS_SOURCE.get(name, {}) | self.source_options.get(name, {}))

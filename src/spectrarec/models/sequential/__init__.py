@@ -1,0 +1,1 @@
+"""Models that read each user's events in order."""

@@ -1,0 +1,84 @@
+"""The prediction loss of every sequential model."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from spectrarec.arrays import Ints, locate
+from spectrarec.data.events import EventLog
+from spectrarec.models.sequential.encoder import NO_SCORE, Encoder
+from spectrarec.models.sequential.examples import Batch, Examples
+from spectrarec.models.sequential.windows import lookup
+from spectrarec.training.losses import dot, log_partition
+from spectrarec.training.sampling import SharedSampler, UnseenSampler
+
+_GBCE_CALIBRATION = 0.75  # Petrov and Macdonald's t
+
+
+class SequenceObjective:
+    warm_up_epochs = 0
+
+    def __init__(self, network: Encoder, log: EventLog) -> None:
+        self.network, self.options, self.log = network, network.options, log
+        self.examples = Examples(log, self.options, network.shape.window)
+        events = np.bincount(log.history.item, minlength=len(log.items))
+        # Busy items hold most of a softmax's mass, so drawing them more often lessens its noise.
+        weights = np.sqrt(events + 1.0) if self.options.loss == "softmax" else np.ones(len(events))
+        self._shared = SharedSampler(weights, self.options.negatives)
+        self._unbought = UnseenSampler(log.matrix(log.target_index))
+
+    def batches(self, rng: np.random.Generator) -> list[Ints]:
+        self._shared.restart()
+        return self.examples.epoch(rng)
+
+    def loss(self, chosen: Ints, rng: np.random.Generator) -> Tensor:
+        batch = self.examples.batch(chosen)
+        inputs = self.network.embed(batch.windows)
+        states = self.network(batch.windows, inputs)
+        losses = self.label_losses(batch, inputs, states, rng)
+        return losses @ self.here(batch.weight / batch.weight.sum()) + self.penalty(batch, states)
+
+    def penalty(self, batch: Batch, states: Tensor) -> Tensor | float:
+        """A model's own terms of the loss."""
+        return 0.0
+
+    def label_losses(
+        self, batch: Batch, inputs: Tensor, states: Tensor, rng: np.random.Generator
+    ) -> Tensor:
+        network, place = self.network, (batch.window, batch.position, batch.behavior)
+        queries = network.queries(states, *place)
+        if self.options.loss == "bce":
+            negatives = self._unbought.draw(batch.users[batch.window], rng)
+        else:
+            negatives, correction = self._shared.draw(rng)
+        vectors = lookup(network.items, np.concatenate([batch.item, negatives]))
+        answers, rivals = vectors.split([len(batch.item), len(negatives)])
+        right = dot(queries, answers)
+        if self.options.loss == "bce":
+            return functional.softplus(-right) + functional.softplus(dot(queries, rivals))
+        if self.options.loss == "gbce":
+            rate = min(len(negatives) / max(len(network.items) - 1, 1), 1)
+            power = _GBCE_CALIBRATION * (rate - 1) + 1
+            wrong = functional.softplus(queries @ rivals.T) * self.here(
+                negatives != batch.item[:, None]
+            )
+            return power * functional.softplus(-right) + wrong.sum(1)
+
+        skip = self.here(locate(negatives, batch.item))
+        total = torch.logaddexp(right, log_partition(queries, rivals, self.here(correction), skip))
+        if network.pointer is not None:
+            pointed = network.pointer(batch.windows, inputs, states, *place)
+            other = self.here(batch.windows.item[batch.window] != batch.item[:, None])
+            total = torch.logaddexp(total, _log_sum_exp(pointed))
+            right = torch.logaddexp(right, _log_sum_exp(pointed.masked_fill(other, NO_SCORE)))
+        return total - right
+
+    def here(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.network.items.device)
+
+
+def _log_sum_exp(logits: Tensor) -> Tensor:
+    """Along rows, through the fused softmax kernel, which is several times faster on a CPU."""
+    best = logits.detach().argmax(1, keepdim=True)
+    return (logits.gather(1, best) - logits.log_softmax(1).gather(1, best)).squeeze(1)

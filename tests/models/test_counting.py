@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+
+import spectrarec as sr
+from spectrarec.models.counting.neighbors import Neighbors
+from spectrarec.ranking.pairs import Pairs
+from spectrarec.ranking.query import Filters, Query
+from tests.support import listed, log_of
+
+
+def test_neighbours_are_the_largest_entries_off_the_diagonal():
+    matrix = np.random.default_rng(0).random((40, 30), np.float32)
+    found = Neighbors.of_product(csr_array(matrix.T), csr_array(matrix), 4)
+    plain = matrix.T @ matrix * (1 - np.eye(30))
+    assert (found.item == np.argsort(-plain, axis=1)[:, :4]).all()
+    best = -np.sort(-plain, axis=1)[:, :4]
+    assert found.weight == pytest.approx(best / best.mean(), rel=1e-5)
+
+
+def test_links_equal_lookups_in_the_dense_table(trained):
+    model = trained("itemknn")
+    history, rng = model.log.history.take(np.arange(6)), np.random.default_rng(0)
+    pairs = Pairs.of(6, rng.integers(6, size=900), rng.integers(len(model.log.items), size=900))
+    _, pair, weight = model.neighbors.links(history, pairs)
+    dense = model.neighbors.all.toarray()
+    plain = [
+        dense[history.item[history.row == r], i].sum()
+        for r, i in zip(pairs.row, pairs.item, strict=True)
+    ]
+    assert np.bincount(pair, weight, len(pairs)) == pytest.approx(plain, rel=1e-5)
+
+
+def test_recent_orders_by_behaviour_and_recency():
+    others = [f"o{n} x {b} {t}" for n in range(5) for b, t in (("cart", 1), ("buy", 2))]
+    log = log_of(*others, "u old view 1", "u carted cart 2", "u new view 3")
+    assert listed(sr.create("recent").fit(log).recommend("u", 3)) == ["carted", "new", "old"]
+
+
+def test_nextitem_follows_the_direction_of_time():
+    log = log_of(*(f"u{n} {i} buy {t}" for n in range(3) for t, i in enumerate("abc")), "v b buy 9")
+    assert listed(sr.create("nextitem").fit(log).recommend("v")) == ["c", "a"]
+
+
+def test_trends_are_as_of_the_moment_of_asking():
+    early, late = (
+        [f"{item}{n} {item} buy {t + n}" for n in range(40)]
+        for item, t in (("old", 10), ("new", 100))
+    )
+    model = sr.create("trending").fit(log_of("u other view 1", *early, *late))
+    assert [listed(model.recommend("u", 1, at=at)) for at in (99, 200)] == [["old"], ["new"]]
+    query = Query.of(model.log, model.log.users.find("u"), Filters.unbought(model.log, 1), 99)
+    evidence = model.consult(query).evidence(
+        Pairs.of(1, np.array([0]), model.log.items.find(["new"]))
+    )
+    assert not np.any(evidence)

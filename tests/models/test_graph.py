@@ -1,0 +1,297 @@
+"""The graph models against plain, dense transcriptions of their equations."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+from torch.testing import assert_close
+
+import spectrarec as sr
+from spectrarec.ranking.query import Filters, Query
+from spectrarec.training.optimizer import AveragedAdam
+from tests.support import log_of
+
+LOG = sr.simulate_shop(users=12, items=14, events_per_user=16, seed=3)
+USERS, BEHAVIORS = len(LOG.users), range(3)
+TRIPLES = np.array([0, 1, 1, 4]), np.array([2, 3, 5, 2]), np.array([6, 7, 2, 9])
+
+
+def built(name, log=LOG, **options):
+    torch.manual_seed(0)
+    model = sr.create(name, dim=8, **{"deviation": 0.3} | options)
+    model.network = model.build(log).double().eval()
+    with torch.no_grad():
+        model.observe(log)
+    return model
+
+
+def adjacency(*behaviors):
+    edges = torch.tensor(LOG.matrix(*behaviors).toarray()).double()
+    full = torch.zeros([USERS + len(LOG.items)] * 2).double()
+    full[:USERS, USERS:], full[USERS:, :USERS] = edges, edges.T
+    scale = full.sum(1).clamp(min=1) ** -0.5
+    return scale[:, None] * full * scale
+
+
+def lg(graph, start, layers):
+    return sum(torch.linalg.matrix_power(graph, n) @ start for n in range(layers + 1)) / (
+        layers + 1
+    )
+
+
+def ng(graph, start, weights):
+    total = layer = start
+    for weight in weights:
+        layer = functional.normalize(graph @ layer)
+        total = total + weight * layer
+    return total
+
+
+def bpr(final):
+    users, bought, other = final[TRIPLES[0]], final[USERS + TRIPLES[1]], final[USERS + TRIPLES[2]]
+    return -functional.logsigmoid((users * bought).sum(1) - (users * other).sum(1)).mean()
+
+
+def squares(table):
+    rows = np.concatenate([TRIPLES[0], USERS + TRIPLES[1], USERS + TRIPLES[2]])
+    return table[rows].square().sum() / 2 / len(TRIPLES[0])
+
+
+def close(ours, plain):
+    assert_close(ours, plain, rtol=1e-5, atol=1e-6)  # edge weights are single precision
+
+
+def check(model, final, loss):
+    """Outputs, the loss, and the gradient of every parameter."""
+    weights = list(model.network.parameters())
+    close(model.network(), final)
+    torch.manual_seed(1)
+    ours = model.objective().loss_of(*TRIPLES, np.random.default_rng(1))
+    close(ours, loss)
+    close(torch.autograd.grad(ours, weights), torch.autograd.grad(loss, weights))
+
+
+def test_the_paper_preset_is_equations_1_to_11():
+    model = built("spectramb", preset="paper", alpha=0.7)
+    net = model.network
+    torch.nn.init.normal_(net.attention.bias)
+    raw = [lg(graph, net.embedding, 2) for graph in [*map(adjacency, BEHAVIORS), adjacency()]]
+    clean = [
+        torch.fft.irfft(torch.fft.rfft(view) * weight[:, 0], 8)
+        for view, weight in zip(raw, net.filter.weight, strict=True)
+    ]
+    to_global, to_own, bias = net.attention.first, net.attention.second, net.attention.bias
+    fit = torch.stack(
+        [torch.tanh(clean[3] @ to_global[b] + clean[b] @ to_own[b] + bias[b]) for b in BEHAVIORS]
+    )
+    attention = fit.exp() / fit.exp().sum(0)
+    final = sum(attention[b] * clean[b] for b in BEHAVIORS) + 0.7 * raw[3]
+    check(model, final, bpr(final))
+
+
+def test_weight_decay_is_the_l2_term_of_equation_11():
+    model = built("spectramb", preset="paper", weight_decay=0.5)
+    network = model.network.float()
+    loss = model.objective().loss_of(*TRIPLES, None)
+    l2 = sum(weight.square().sum() for weight in network.parameters())
+    expected = torch.autograd.grad(loss + 0.25 * l2, list(network.parameters()), retain_graph=True)
+    loss.backward()
+    optimizer = AveragedAdam(network, model.options)
+    optimizer.step(1, 1)
+    close([10 * mean for mean in optimizer.means], list(expected))
+
+
+def test_the_released_preset_matches_the_authors_values(real_data):
+    golden = json.loads((real_data / "spectramb-released.json").read_text())
+    rows = [
+        f"{user} {item} {name}" for name, edges in golden["edges"].items() for user, item in edges
+    ]
+    log = log_of(*rows)
+    theirs = [golden["behaviors"].index(name) for name in log.behaviors]
+    model = built("spectramb", log, preset="released", gamma=golden["gamma"])
+    given = {
+        name: torch.tensor(value)
+        for name, value in golden.items()
+        if name[0] in "Wbgiu" and name != "behaviors"
+    }
+    model.network.load_state_dict(
+        {
+            "embedding": torch.cat([given["user_embedding"], given["item_embedding"]]),
+            "filter.weight": torch.cat(
+                [given["behavior_filters"][theirs], given["global_filter"][None]]
+            ),
+            "attention.first": given["W1"][theirs],
+            "attention.second": given["W2"][theirs],
+            "attention.bias": given["b1"][theirs, None],
+        }
+    )
+    network = model.network.float()
+    loss = model.objective().loss_of(*np.array(golden["triples"]).T, None)
+    loss.backward()
+    ours = {
+        "final_users": network()[:6],
+        "final_items": network()[6:],
+        "loss": loss,
+        "user_embedding_gradient": network.embedding.grad[:6],
+        "behavior_filters_gradient": network.filter.weight.grad[np.argsort(theirs)],
+    }
+    for name, value in golden["expected"].items():
+        assert_close(ours[name], torch.tensor(value), rtol=0, atol=1e-5)
+
+
+def test_the_released_form_against_its_transcription():
+    model = built("spectramb", preset="released", gamma=0.5)
+    net = model.network
+    raw = [ng(graph, net.embedding, [1] * 3) for graph in [*map(adjacency, BEHAVIORS), adjacency()]]
+    gains = torch.view_as_complex(net.filter.weight)
+    clean = [
+        torch.fft.irfft(torch.fft.rfft(view) * gain, 8)
+        for view, gain in zip(raw, gains, strict=True)
+    ]
+    first, second, bias = net.attention.first, net.attention.second, net.attention.bias
+    terms = [
+        (torch.tanh(clean[3] @ first[b] + bias[b]) @ second[b]).softmax(1) * clean[b]
+        for b in BEHAVIORS
+    ]
+    final = sum(terms) / 3 + 0.5 * clean[3] + 1.25 * raw[3]
+    norms = sum(final[rows].norm() for rows in (TRIPLES[0], USERS + TRIPLES[1], USERS + TRIPLES[2]))
+    check(model, final, bpr(final) + 1e-3 * norms / 4)
+
+
+def test_low_and_high_pass_sum_to_no_filter():
+    raw = torch.randn(4, 5, 8).double()
+    low, high = (
+        built("spectramb", filter=kind).network.filter(raw) for kind in ("low-pass", "high-pass")
+    )
+    close(low + high, raw)
+    close(torch.fft.rfft(low)[..., 2:].abs().max(), torch.zeros(()).double())
+
+
+@pytest.mark.parametrize("preset", ["default", "paper", "released"])
+def test_folding_in_a_known_user_gives_their_own_vector(preset):
+    model = built("spectramb", preset=preset)
+    query = Query.of(LOG, np.arange(USERS), Filters.unbought(LOG, 1))
+    close(model.fold_in(query), model.nodes[:USERS])
+
+
+def test_lightgcn():
+    model = built("lightgcn", l2=0.1)
+    final = lg(adjacency(2), model.network.embedding, 3)
+    check(model, final, bpr(final) + 0.1 * squares(model.network.embedding))
+
+
+def test_simgcl():
+    model = built("simgcl", l2=0.1, contrast=0.5)
+    graph, start = adjacency(2), model.network.embedding
+    final = (graph @ start + graph @ graph @ start) / 2
+
+    def noisy():
+        layers = [start]
+        for _ in range(2):
+            layer = graph @ layers[-1]
+            layers.append(layer + 0.1 * layer.sign() * functional.normalize(torch.rand_like(layer)))
+        return functional.normalize((layers[1] + layers[2]) / 2)
+
+    torch.manual_seed(1)
+    first, second = noisy(), noisy()
+    contrast = sum(
+        functional.cross_entropy(first[rows] @ second[rows].T / 0.2, torch.arange(len(rows)))
+        for rows in (np.unique(TRIPLES[0]), USERS + np.unique(TRIPLES[1]))
+    )
+    check(model, final, bpr(final) + 0.1 * squares(final) + 0.5 * contrast)
+
+
+def test_mb_cgcn():
+    model = built("mb-cgcn", layers_by_behavior=(2, 4, 3), l2=0.1)
+    net = model.network
+    blocks = [lg(adjacency(0), net.embedding, 2)]
+    for b, layers in ((1, 4), (2, 3)):
+        start = torch.cat(
+            [blocks[-1][:USERS] @ net.for_users[b - 1], blocks[-1][USERS:] @ net.for_items[b - 1]]
+        )
+        blocks.append(lg(adjacency(b), start, layers))
+    matrices = (net.for_users.square().sum() + net.for_items.square().sum()) / 2 / 4
+    check(model, sum(blocks), bpr(sum(blocks)) + 0.1 * (squares(net.embedding) + matrices))
+
+
+def table_norms(net):
+    return net.embedding[:USERS].norm() / USERS + net.embedding[USERS:].norm() / len(LOG.items)
+
+
+def test_bcipm():
+    model = built("bcipm", beta=0.3, l2=0.1)
+    net = model.network
+    shared = ng(adjacency(), net.embedding, [2, 1.5])
+    both = shared + ng(adjacency(2), shared, [2, 1.5])
+
+    def h(user, item, behavior):
+        u, i, code = shared[user], shared[USERS + item], net.codes[behavior]
+        reset, update = torch.sigmoid(net.gates.weight @ torch.cat([u, i, code])).chunk(2)
+        return update * torch.tanh(net.content.weight @ torch.cat([reset * u, i, code]))
+
+    rows = []
+    for user, bought in enumerate(LOG.matrix(2).toarray()):
+        mix = 1 / max(int(bought.sum()), 1)
+        liked = sum((h(user, item, 2) for item in np.flatnonzero(bought)), torch.zeros(8))
+        rows.append(torch.cat([(1 - mix) * liked, mix * both[user]]))
+    final = torch.cat([torch.stack(rows), torch.cat([shared, both], 1)[USERS:]])
+
+    rng, history = np.random.default_rng(1), LOG.history
+    events = rng.integers(len(LOG), size=4)
+    users, items, truth = net.with_negatives(
+        history.row[events], history.item[events], net.unvisited, rng
+    )
+    samples = zip(users, items, np.tile(history.behavior[events], 5), strict=True)
+    logits = torch.stack([h(u, i, b) @ shared[USERS + i] for u, i, b in samples])
+    loss = 0.3 * functional.binary_cross_entropy(logits.sigmoid(), truth) + 0.7 * bpr(final)
+    check(model, final, (loss + 0.1 * table_norms(net)) / 0.7)
+
+
+def test_uipl():
+    model = built("uipl", kl=0.2, orthogonality=0.3, pointwise=0.4, contrast=0.5, l2=0.6)
+    net, unions = model.network, [(0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
+    shared = ng(adjacency(), net.embedding, [1, 1])
+    views = torch.stack([ng(adjacency(*union), shared, [1, 1]) for union in unions])
+    degrees = torch.tensor(np.array([LOG.matrix(b).sum(0) for b in BEHAVIORS])).double()
+    items = sum((degrees[b] / degrees.sum(0))[:, None] * views[b, USERS:] for b in BEHAVIORS)
+    mean, log_variance = net.encoder(views[:, :USERS]).chunk(2, 2)
+    invariant = net.decoder(mean)
+    residual = views[:, :USERS] - invariant
+    final = torch.cat([invariant.mean(0) + residual[2], items])
+
+    rng, history, users = np.random.default_rng(1), LOG.history, np.unique(TRIPLES[0])
+    visited = history.item[history.offsets[users] + rng.integers(history.lengths[users])]
+    sampled_users, sampled_items, truth = net.with_negatives(users, visited, net.unvisited, rng)
+    chances = (invariant[:, sampled_users] * items[sampled_items]).sum(2).sigmoid()
+    rng.permutation(users)  # the model samples the users to contrast
+    other = (2 + rng.integers(1, 7)) % 7
+    anchor = functional.normalize(invariant[2, users])
+    positive = (anchor * functional.normalize(invariant[other, users])).sum(1, keepdim=True)
+    negatives = anchor @ functional.normalize(residual[:, users].flatten(0, 1)).T
+    loss = (
+        bpr(final)
+        + 0.2 * -0.5 * (1 + log_variance - mean**2 - log_variance.exp())[:, users].sum(2).mean()
+        + 0.3 * (invariant * residual)[:, users].sum(2).square().mean()
+        + 0.4 * functional.binary_cross_entropy(chances, truth.expand_as(chances))
+        + 0.5 * -(torch.cat([positive, negatives], 1) / 0.1).log_softmax(1)[:, 0].mean()
+        + 0.6 * table_norms(net)
+    )
+    check(model, final, loss)
+
+
+def test_cascading_rank():
+    model = sr.create("cascading-rank", alpha=0.3, beta=0.4).fit(LOG)
+    previous = None
+    for behavior in BEHAVIORS:
+        graph, own = adjacency(behavior)[:USERS, USERS:], LOG.matrix(behavior).toarray()[5]
+        query = torch.eye(USERS).double()[5], torch.tensor(own / max(own.sum(), 1)).double()
+        (x, y), previous = query, previous or query
+        for _ in range(4):
+            x, y = (
+                0.3 * graph @ y + 0.3 * query[0] + 0.4 * previous[0],
+                0.3 * graph.T @ x + 0.3 * query[1] + 0.4 * previous[1],
+            )
+        previous = x, y
+    close(model.score(Query.of(LOG, np.array([5]), Filters.unbought(LOG, 1)))[0].double(), y)
