@@ -1,0 +1,1 @@
+"""Comparisons, tuning, the papers' experiments, and the report."""

@@ -1,0 +1,186 @@
+"""The papers' experiments. Each is a list of variants; the first is the reference."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+if TYPE_CHECKING:
+    from spectrarec.data.events import EventLog
+
+Spec: TypeAlias = dict[str, Any]  # the fields of a Variant; `model` defaults to the study's
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    claim: str
+    model: str
+    variants: "Callable[[EventLog], list[Spec]]"
+    x_label: str | None = None
+    probe: str | None = None
+
+
+def changes(**by_label: dict[str, Any]) -> "Callable[[EventLog], list[Spec]]":
+    """The full model, and then variants of it. An underscore in a label is a space."""
+    specs = [
+        {"label": name.replace("_", " "), "options": given} for name, given in by_label.items()
+    ]
+    return lambda _: [{"label": "full model"}, *specs]
+
+
+def sweep(name: str, values: Sequence[float], **fixed: Any) -> "Callable[[EventLog], list[Spec]]":
+    """The first value is the reference."""
+    specs = [{"label": f"{name} {x:g}", "options": {name: x, **fixed}, "x": x} for x in values]
+    return lambda _: specs
+
+
+def _without_each(log: "EventLog") -> list[Spec]:
+    others = [{"label": f"without {name}", "without": name} for name in log.behaviors[:-1]]
+    return [{"label": "full model"}, *others]
+
+
+def _noise(_: "EventLog") -> list[Spec]:
+    return [
+        {"label": f"{model} +{x}%", "model": model, "noise": x / 100, "series": model, "x": x}
+        for model in ("spectramb", "uipl", "bcipm")
+        for x in (0, 5, 10, 15, 20)
+    ]
+
+
+def _pilot(_: "EventLog") -> list[Spec]:
+    # The pointer would read the unfiltered window, and so undo the experiment.
+    common = {"positions": "last", "repeat": False, "batch_size": 512}
+    return [
+        {
+            "label": f"{model}, " + ("unfiltered" if band is None else f"band {band}"),
+            "model": model,
+            "options": {"only_band": band, **common},
+            "series": model,
+            "x": band,
+        }
+        for model in ("sasrec", "gru4rec")
+        for band in (None, *range(8))
+    ]
+
+
+def _mixers(_: "EventLog") -> list[Spec]:
+    mixers: list[Spec] = [
+        {"label": m, "model": m} for m in ("pdb4rec", "sasrec", "gru4rec", "fmlp")
+    ]
+    return [*mixers, {"label": "no mixer", "model": "sasrec", "options": {"mixing": False}}]
+
+
+STUDIES = {
+    "spectramb-ablations": Study(
+        "SpectraMB without its filter, and without its attention",
+        "Removing either lowers accuracy.",
+        "spectramb",
+        changes(no_filter={"filter": "none"}, mean_pooling={"attention": "none"}),
+        probe="attention",
+    ),
+    "behaviors": Study(
+        "SpectraMB without each auxiliary behaviour",
+        "Views matter most; carts add little.",
+        "spectramb",
+        _without_each,
+        probe="attention",
+    ),
+    "fixed-filters": Study(
+        "Fixed masks in place of the learned filter",
+        "The learned filter beats all-pass, and low-pass and high-pass lose far more.",
+        "spectramb",
+        changes(
+            all_pass={"filter": "none"},
+            low_pass={"filter": "low-pass"},
+            high_pass={"filter": "high-pass"},
+        ),
+    ),
+    "spatial-filters": Study(
+        "A gate or an MLP in place of the spectral filter",
+        "Neither matches the spectral filter.",
+        "spectramb",
+        changes(spatial_gate={"filter": "gate"}, spatial_MLP={"filter": "mlp"}),
+    ),
+    "noise": Study(
+        "Random edges added to the training graphs",
+        "SpectraMB stays ahead of UIPL and BCIPM, and loses less than they do.",
+        "spectramb",
+        _noise,
+        x_label="Added edges, %",
+    ),
+    "popularity": Study(
+        "Popularity of lists before and after the filter",
+        "The filter lowers the popularity of every view's lists.",
+        "spectramb",
+        changes(),
+        probe="popularity",
+    ),
+    "alpha": Study(
+        "The weight of SpectraMB's residual",
+        "Accuracy rises with alpha to a peak, and then falls.",
+        "spectramb",
+        sweep("alpha", (1.25, 0, 0.25, 0.5, 0.75, 1, 1.5, 1.75, 2)),
+        x_label="alpha",
+    ),
+    "spectra": Study(
+        "Users' spectra in each view",
+        "The filter reshapes each view's spectrum in a way of its own.",
+        "spectramb",
+        changes(),
+        probe="spectra",
+    ),
+    "mutual-information": Study(
+        "Mutual information between vectors and behaviours",
+        "Filtered vectors tell more of the target behaviour.",
+        "spectramb",
+        changes(),
+        probe="mutual_information",
+    ),
+    "single-band": Study(
+        "One frequency band at a time",
+        "Low and middle bands are more accurate, high bands more diverse, and SASRec is less "
+        "diverse than GRU4Rec.",
+        "sasrec",
+        _pilot,
+        x_label="Band, from low to high",
+    ),
+    "pdb4rec-ablations": Study(
+        "PDB4Rec without each of its parts",
+        "Removing any of the five lowers accuracy.",
+        "pdb4rec",
+        changes(
+            no_spectrum_miner={"miner": False},
+            no_compactness={"compactness": 0},
+            no_global_modelling={"global_modeling": False},
+            no_balancer={"balancer": False},
+            no_contrast={"contrast": 0},
+        ),
+    ),
+    "balancer": Study(
+        "The balancer's weight on high bands",
+        "0.4 to 0.6 is best.",
+        "pdb4rec",
+        sweep("alpha", (0.5, 0.1, 0.3, 0.7, 0.9)),
+        x_label="alpha",
+    ),
+    "bands": Study(
+        "The number of frequency bands",
+        "8 to 12 is best.",
+        "pdb4rec",
+        sweep("bands", (8, 2, 4, 12, 16), window=47),
+        x_label="Bands",
+    ),
+    "compactness": Study(
+        "The weight of compactness",
+        "0.001 to 0.01 is best.",
+        "pdb4rec",
+        sweep("compactness", (0.005, 0.0001, 0.001, 0.01, 0.1)),
+        x_label="Weight",
+    ),
+    "mixers": Study(
+        "PDB4Rec beside other mixers in the same encoder",
+        "PDB4Rec is the most accurate.",
+        "pdb4rec",
+        _mixers,
+    ),
+}

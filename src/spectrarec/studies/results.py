@@ -1,0 +1,145 @@
+"""The outcomes of a comparison or a study, summed up and tested."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from spectrarec.evaluation.statistics import bootstrap_intervals, holm, paired_p_value
+from spectrarec.storage.atomic import write_bytes
+from spectrarec.storage.tables import require_table_path, write_table
+from spectrarec.studies.experiment import Variant
+from spectrarec.studies.probes import Probe
+from spectrarec.studies.runner import TESTED_METRICS, Outcome
+
+LEVEL = 0.05
+RESULT_SUFFIXES = (".json", ".csv")
+
+
+@dataclass(frozen=True)
+class Results:
+    title: str
+    finding: str
+    claim: str | None  # what the paper says, for a study
+    reference: str  # the row that the others are tested against
+    rows: list[dict[str, Any]]
+    x_label: str | None
+    curves: dict[str, list[dict[str, Any]]]
+    probes: list[Probe]
+    data: dict[str, Any]
+    rerun: dict[str, Any]
+
+    def to_frame(self) -> pl.DataFrame:
+        return pl.DataFrame(self.rows, infer_schema_length=None)
+
+    def to_json(self) -> str:
+        return json.dumps(vars(self), indent=1)
+
+    def write(self, path: str | Path) -> None:
+        """All of it as .json, or the table as .csv."""
+        require_table_path(Path(path), RESULT_SUFFIXES)
+        if Path(path).suffix.lower() == ".json":
+            write_bytes(Path(path), self.to_json().encode())
+        else:
+            write_table(self.to_frame(), Path(path))
+
+    def report(self, path: str | Path) -> None:
+        """One self-contained HTML page."""
+        from spectrarec.studies.report import render
+
+        write_bytes(Path(path), render(vars(self)).encode())
+
+
+def tabulate(
+    variants: Sequence[Variant], outcomes: Sequence[Sequence[Outcome]], against_best: bool
+) -> tuple[list[dict[str, Any]], int]:
+    """A row per variant, and the index of the reference: the best, or else the first.
+
+    Each user's figure is averaged over seeds before intervals and tests. Choosing the best is
+    itself a comparison, so in that case Holm's correction covers every pair.
+    """
+    per_user = [
+        np.mean([[outcome["per_user"][name] for name in TESTED_METRICS] for outcome in own], 0)
+        for own in outcomes
+    ]
+    reference = int(np.argmax([table[0].mean() for table in per_user])) if against_best else 0
+    pairs = [pair for pair in combinations(range(len(variants)), 2) if against_best or 0 in pair]
+    raw = [paired_p_value(per_user[a][0] - per_user[b][0]) for a, b in pairs]
+    adjusted = dict(zip(map(frozenset, pairs), holm(raw), strict=True))
+    rows = []
+    for index, (variant, own) in enumerate(zip(variants, outcomes, strict=True)):
+        row: dict[str, Any] = {"label": variant.label, "model": variant.model, "seeds": len(own)}
+        for name in own[0]["figures"]:
+            values = [o["figures"][name] for o in own if o["figures"][name] is not None]
+            row[name] = float(np.mean(values)) if values else None
+        for name, bounds in zip(TESTED_METRICS, bootstrap_intervals(per_user[index]), strict=True):
+            row[f"{name}_low"], row[f"{name}_high"] = bounds.tolist()
+        row["seed_range"] = float(np.ptp([outcome["figures"]["ndcg@10"] for outcome in own]))
+        row["difference"] = float((per_user[index][0] - per_user[reference][0]).mean())
+        row["p_value"] = p_value = adjusted.get(frozenset((index, reference)))
+        row["verdict"] = _verdict(row["difference"], p_value)
+        rows.append(row | {"series": variant.series, "x": variant.x})
+    return rows, reference
+
+
+def _verdict(difference: float, p_value: float | None) -> str:
+    if p_value is None:
+        return "reference"
+    return "within noise" if p_value >= LEVEL else "better" if difference > 0 else "worse"
+
+
+def accuracy_finding(rows: Sequence[dict[str, Any]], reference: int, against_best: bool) -> str:
+    first = rows[reference]
+    lead = " ranked best: it" if against_best and len(rows) > 1 else ""
+    sentences = [
+        f"“{first['label']}”{lead} had a held-out item in its top 10 for "
+        f"{first['hit_rate@10']:.1%} of users (NDCG@10 {first['ndcg@10']:.4f})."
+    ]
+    wording = {
+        "better": "Clearly better",
+        "worse": "Clearly worse",
+        "within noise": "Too close to tell",
+    }
+    for verdict, words in wording.items():
+        named = [
+            row["label"]
+            + (f" ({row['difference'] / first['ndcg@10']:+.0%})" if first["ndcg@10"] else "")
+            for row in rows
+            if row["verdict"] == verdict
+        ]
+        if named:
+            sentences.append(f"{words}: {'; '.join(named)}.")
+    return " ".join(sentences)
+
+
+def probe_finding(probes: Sequence[Probe]) -> str:
+    """How the filter changed each view or behaviour."""
+    changes = []
+    for probe in probes:
+        raw, clean = (np.array(probe["series"][name]) for name in ("raw", "filtered"))
+        if probe["kind"] == "lines":
+            changes.append((probe["title"].partition(": ")[2], raw.mean(), clean.mean()))
+        else:
+            changes += zip(probe["x"], raw, clean, strict=True)
+    listed = "; ".join(f"{name} {before:.3g} to {after:.3g}" for name, before, after in changes)
+    return f"{probes[0]['y_label']}, before and after the filter: {listed}."
+
+
+def mean_probes(outcomes: Sequence[Outcome], name: str) -> list[Probe]:
+    """One probe's charts, averaged over seeds."""
+    by_chart = zip(*(outcome["probes"].get(name, []) for outcome in outcomes), strict=True)
+    return [
+        charts[0]
+        | {
+            "series": {
+                s: np.mean([c["series"][s] for c in charts], 0).tolist()
+                for s in charts[0]["series"]
+            }
+        }
+        for charts in by_chart
+    ]
