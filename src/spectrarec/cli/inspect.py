@@ -1,0 +1,43 @@
+"""The `inspect` command."""
+
+from spectrarec.cli.output import print_json, print_table
+from spectrarec.cli.params import AsJson, Files, with_reading_options
+from spectrarec.data.reading.options import ReadOptions
+
+
+@with_reading_options()
+def inspect(files: Files, reading: ReadOptions, as_json: AsJson = False) -> None:
+    """Show how event files are read, and what would hurt training."""
+    from spectrarec.data.reading.reader import read
+    from spectrarec.data.summary import inspection
+
+    found = inspection(read(files, reading))
+    if as_json:
+        return print_json(found)
+    for file in found["files"]:
+        print(f"{file['name']}: {'; '.join(file['notes']) or 'a typed table'}")
+        columns = [(role, c["column"], c["why"]) for role, c in file["columns"].items()]
+        print_table(("role", "column", "chosen"), columns, left=3)
+    rows = found["rows"]
+    dropped = "".join(f" + {count:,} {reason}" for reason, count in rows["dropped"].items())
+    print(f"\n{rows['read']:,} rows read = {rows['kept']:,} kept{dropped or ' + 0 dropped'}")
+    print(
+        f"{found['users']:,} users and {found['items']:,} items; {found['density']:.3%} of their "
+        f"pairs have an event; the median user has {found['median_events_per_user']:g} events"
+    )
+    if found["time_span"]:
+        print("From {} to {}".format(*found["time_span"]))
+    print()
+    funnel = [
+        (
+            step["behavior"] + " (target)" * (step["behavior"] == found["target"]),
+            *(f"{step[count]:,}" for count in ("events", "users", "items")),
+            "-" if step["with_target"] is None else f"{step['with_target']:.1%}",
+        )
+        for step in found["funnel"]
+    ]
+    print_table(("behaviour", "events", "users", "items", "pairs with the target"), funnel)
+    remarks = [f"Note: {note}." for note in found["notes"]]
+    remarks += [f"Concern: {concern}" for concern in found["concerns"]]
+    print("".join(f"\n{remark}" for remark in remarks))
+    return None

@@ -1,0 +1,118 @@
+"""The commands that use a saved model: `recommend`, `similar`, `evaluate` and `export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spectrarec.cli import params
+from spectrarec.cli.output import deliver, print_json, require_apart, tell
+from spectrarec.data.reading.options import ReadOptions
+from spectrarec.errors import InputError
+from spectrarec.models.registry import load
+
+K = Annotated[int, typer.Option("-k", min=1, help="Items per list.")]
+Out = Annotated[
+    Path | None, typer.Option(help="A .csv, .parquet or .json file. Default: print CSV.")
+]
+_SET_BY_MODEL = ("target", "rename", "drop", "dislike_at", "like_at")
+
+
+@params.with_reading_options(without=(*_SET_BY_MODEL, "row_order"))
+def recommend(
+    folder: params.Folder,
+    reading: ReadOptions,
+    user: Annotated[
+        list[str] | None, typer.Option(metavar="ID...", help="Default: all users.")
+    ] = None,
+    users: Annotated[Path | None, typer.Option(help="A table with a user_id column.")] = None,
+    k: K = 10,
+    out: Out = None,
+    events: Annotated[
+        Path | None, typer.Option(help="Fresh events of known users or guests.")
+    ] = None,
+    allow: Annotated[
+        Path | None, typer.Option(help="List only these: a table with item_id.")
+    ] = None,
+    deny: Annotated[
+        Path | None, typer.Option(help="Never list these: a table with item_id.")
+    ] = None,
+    exclude_seen: params.ExcludeSeen = None,
+    at: params.At = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add a reason to each row.")] = False,
+    device: params.Device = "auto",
+    threads: params.Threads = None,
+    as_json: params.AsJson = False,
+) -> None:
+    """List the items that each user will buy next."""
+    from spectrarec.data.reading.reader import read_fresh, read_ids
+    from spectrarec.storage.tables import require_table_path
+
+    if user and users:
+        raise InputError("Give --user or --users, not both.")
+    if out:
+        require_table_path(out)
+        require_apart(out, (users, events, allow, deny))
+    model = load(folder, device)
+    lists = model.recommend(
+        read_ids(users, "user", reading) if users else user,
+        k,
+        events=None if events is None else read_fresh(events, model.log, reading),
+        allow=None if allow is None else read_ids(allow, "item", reading),
+        deny=None if deny is None else read_ids(deny, "item", reading),
+        exclude_seen=exclude_seen,
+        at=at,
+        explain=explain,
+        threads=threads,
+    )
+    deliver(lists, out, as_json)
+
+
+def similar(
+    folder: params.Folder,
+    item: Annotated[list[str], typer.Option(metavar="ID...", help="The items to start from.")],
+    k: K = 10,
+    out: Out = None,
+    as_json: params.AsJson = False,
+) -> None:
+    """List the items most like the given ones."""
+    deliver(load(folder).similar(item, k), out, as_json)
+
+
+@params.with_reading_options(without=_SET_BY_MODEL)
+def evaluate(
+    folder: params.Folder,
+    reading: ReadOptions,
+    test: Annotated[Path, typer.Option(help="Purchases that the model has not seen.")],
+    k: Annotated[list[int] | None, typer.Option("-k", min=1, help="Default: 10 and 20.")] = None,
+    exclude_seen: params.ExcludeSeen = None,
+    at: params.At = None,
+    device: params.Device = "auto",
+    threads: params.Threads = None,
+    as_json: params.AsJson = False,
+) -> None:
+    """Score a model's lists against held-out purchases."""
+    from spectrarec.data.reading.reader import read_related
+    from spectrarec.evaluation import evaluate as evaluation
+
+    model = load(folder, device)
+    later = read_related(test, model.log, reading)
+    result = evaluation.evaluate(model, later, k or (10, 20), exclude_seen=exclude_seen, at=at)
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)
+
+
+def export(
+    folder: params.Folder,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="For users.parquet and items.parquet.")],
+    as_json: params.AsJson = False,
+) -> None:
+    """Write user and item vectors, for a vector store."""
+    load(folder).export(out)
+    files = {name: str(out / f"{name}.parquet") for name in ("users", "items")}
+    if as_json:
+        print_json(files)
+    else:
+        tell(f"Wrote {' and '.join(files.values())}.")

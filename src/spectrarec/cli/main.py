@@ -1,0 +1,84 @@
+"""The `spectrarec` command."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from spectrarec.cli import demo, inspect, lists, serve, studies, train
+from spectrarec.cli.output import tell
+from spectrarec.errors import DataWarning, SpectrarecError
+from spectrarec.version import __version__
+
+_TAKE_SEVERAL = ("--user", "--item", "--exclude-seen")
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+for command in (
+    demo.demo,
+    inspect.inspect,
+    train.train,
+    lists.recommend,
+    lists.similar,
+    lists.evaluate,
+    lists.export,
+    studies.compare,
+    studies.study,
+    studies.tune,
+    serve.serve,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """From a shop's log of views, carts and purchases to the items each person will buy next."""
+
+
+def spread(arguments: list[str]) -> list[str]:
+    """`--user a b` becomes `--user a --user b`, once the model folder has been named."""
+    if len(arguments) < 2 or arguments[1].startswith("-"):
+        return arguments
+    spread_out: list[str] = []
+    for argument in arguments:
+        if (
+            len(spread_out) >= 2
+            and spread_out[-2] in _TAKE_SEVERAL
+            and not argument.startswith("-")
+        ):
+            spread_out.append(spread_out[-2])
+        spread_out.append(argument)
+    return spread_out
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    tell(f"Warning: {message}")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """A user's mistake ends with one message and a non-zero exit."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.showwarning = _show_warning
+            app(spread(sys.argv[1:] if arguments is None else arguments), prog_name="spectrarec")
+    except SpectrarecError as error:
+        sys.exit(f"Error: {error}")
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {place}{error.strerror or error}.")
+    except MemoryError:
+        sys.exit("Error: There is not enough memory. Try fewer events, or a smaller dim.")

@@ -1,0 +1,130 @@
+"""Arguments that several commands share, and turning them into the library's options."""
+
+import functools
+import inspect
+import json
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, get_origin
+
+import typer
+
+from spectrarec.data.reading.options import ReadOptions
+from spectrarec.errors import InputError
+from spectrarec.threads import limit_new_pools
+
+
+def _limit_threads(count: int | None) -> int | None:
+    if count is not None:
+        limit_new_pools(count)
+    return count
+
+
+Files = Annotated[
+    list[Path], typer.Argument(help="Event files, or a folder of them.", metavar="FILE...")
+]
+Folder = Annotated[Path, typer.Argument(help="A saved model.", metavar="DIR")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same model.")]
+Threads = Annotated[
+    int | None,
+    typer.Option(min=1, callback=_limit_threads, help="The most threads, in every library."),
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A model option. Repeatable.")
+]
+Valid = Annotated[
+    Path | None, typer.Option(help="Purchases to stop early on, and not to train on.")
+]
+ExcludeSeen = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="BEHAVIOR...",
+        help="Hide items the user did this to; or all, or none. Default: the target.",
+    ),
+]
+At = Annotated[
+    str | None, typer.Option(metavar="TIME", help="The moment of asking, or last-event.")
+]
+Workers = Annotated[
+    int | None, typer.Option(min=1, help="Share the work among this many Ray workers.")
+]
+RayAddress = Annotated[str | None, typer.Option(help="Use this Ray cluster, not a local one.")]
+
+Command = Callable[..., None]
+
+
+def with_reading_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
+    """Give a command a flag for each of the reader's options, gathered in `reading`."""
+    fields = {
+        name: field for name, field in ReadOptions.model_fields.items() if name not in without
+    }
+
+    def flag(name: str) -> inspect.Parameter:
+        field = fields[name]
+        many = get_origin(field.annotation) in (dict, tuple)
+        option = typer.Option(
+            f"--{name.replace('_', '-')}",
+            help=field.description,
+            metavar={"rename": "OLD=NEW", "drop": "BEHAVIOR"}.get(name),
+            rich_help_panel=None if name == "target" else "Reading files",
+        )
+        kind: Any = list[str] | None if many else field.annotation
+        default = None if many else field.default
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Parameter(name, keyword, default=default, annotation=Annotated[kind, option])
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            given = {name: value for name in fields if (value := arguments.pop(name)) is not None}
+            if "rename" in given:
+                given["rename"] = dict(
+                    _pair(text, "--rename", "OLD=NEW") for text in given["rename"]
+                )
+            command(reading=ReadOptions.parse(given), **arguments)
+
+        own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+        parameters = [
+            *own,
+            *map(
+                flag,
+                sorted(
+                    fields, key=lambda name: name in ("rename", "drop", "dislike_at", "like_at")
+                ),
+            ),
+        ]
+        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+        return wrapper
+
+    return decorate
+
+
+def model_options(settings: list[str] | None, config: Path | None = None) -> dict[str, Any]:
+    """The TOML file's values, overridden by --set. A dotted key reaches into a table."""
+    try:
+        options = tomllib.loads(config.read_text("utf-8-sig")) if config else {}
+    except ValueError as error:
+        raise InputError(f"{config} is not valid TOML: {error}") from None
+    for setting in settings or []:
+        key, text = _pair(setting, "--set", "KEY=VALUE")
+        *tables, name = key.strip().split(".")
+        place = options
+        for table in tables:
+            if not isinstance(place := place.setdefault(table, {}), dict):
+                raise InputError(f"--set {key}: {table} is a value, not a table of options.")
+        try:
+            place[name] = json.loads(text)
+        except ValueError:
+            place[name] = text
+    return options
+
+
+def _pair(text: str, flag: str, form: str) -> tuple[str, str]:
+    left, equals, right = text.partition("=")
+    if not (equals and left and right):
+        raise InputError(f"{flag} takes {form}, not {text!r}.")
+    return left, right

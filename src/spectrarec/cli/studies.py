@@ -1,0 +1,199 @@
+"""The commands for experiments: `compare`, `study` and `tune`."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from spectrarec.cli import params
+from spectrarec.cli.inputs import read_log, read_part
+from spectrarec.cli.output import print_json, print_table, require_apart, tell
+from spectrarec.data.reading.options import ReadOptions
+from spectrarec.studies.catalog import STUDIES
+
+if TYPE_CHECKING:
+    from spectrarec.studies.results import Results
+
+Test = Annotated[Path | None, typer.Option(help="Held-out purchases. Default: split the log.")]
+Split = Annotated[
+    Literal["auto", "time", "last", "random"],
+    typer.Option(
+        help="Hold out the log's last stretch, each user's last purchase, or a random one."
+    ),
+]
+Seeds = Annotated[int, typer.Option(min=1, help="Train each model this many times.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write a report.")]
+Out = Annotated[Path | None, typer.Option(help="Write the results as .json or .csv.")]
+Runs = Annotated[Path, typer.Option(metavar="DIR", help="Keep finished runs here, and reuse them.")]
+_RUNS = Path("spectrarec-runs")
+
+
+@params.with_reading_options()
+def compare(
+    files: params.Files,
+    reading: ReadOptions,
+    model: Annotated[
+        list[str] | None, typer.Option(help="Repeatable. Default: hybrid, recent, popular.")
+    ] = None,
+    valid: params.Valid = None,
+    test: Test = None,
+    split: Split = "auto",
+    seeds: Seeds = 3,
+    settings: params.Settings = None,
+    report: Report = None,
+    out: Out = None,
+    runs: Runs = _RUNS,
+    device: params.Device = "auto",
+    threads: params.Threads = None,
+    as_json: params.AsJson = False,
+) -> None:
+    """Train several models on one split, and test which is better."""
+    from spectrarec.studies import compare as library
+
+    _check_outputs(report, out, [*files, valid, test])
+    log, data = _data(files, reading, valid, test)
+    models = model or ["hybrid", "recent", "popular"]
+    options = params.model_options(settings)
+    results = library.compare(
+        log, models, options=options, split=split, seeds=seeds, runs=runs, device=device, **data
+    )
+    show(results, report, out, as_json)
+
+
+def _list_studies(asked: bool) -> None:
+    if asked:
+        print_table(("name", "study"), [(name, s.title) for name, s in STUDIES.items()], left=2)
+        raise typer.Exit
+
+
+@params.with_reading_options()
+def study(
+    name: Annotated[str, typer.Argument(help="See --list.", metavar="NAME")],
+    files: params.Files,
+    reading: ReadOptions,
+    _list: Annotated[
+        bool,
+        typer.Option("--list", callback=_list_studies, is_eager=True, help="List the studies."),
+    ] = False,
+    valid: params.Valid = None,
+    test: Test = None,
+    split: Split = "auto",
+    seeds: Seeds = 3,
+    settings: params.Settings = None,
+    report: Report = None,
+    out: Out = None,
+    runs: Runs = _RUNS,
+    device: params.Device = "auto",
+    threads: params.Threads = None,
+    as_json: params.AsJson = False,
+) -> None:
+    """Run one of the papers' experiments on your own events."""
+    from spectrarec.studies import compare as library
+
+    library.study_named(name)
+    _check_outputs(report, out, [*files, valid, test])
+    log, data = _data(files, reading, valid, test)
+    options = params.model_options(settings)
+    results = library.study(
+        name, log, options=options, split=split, seeds=seeds, runs=runs, device=device, **data
+    )
+    show(results, report, out, as_json)
+
+
+@params.with_reading_options()
+def tune(
+    files: params.Files,
+    reading: ReadOptions,
+    model: Annotated[str, typer.Option(help="The model whose options are searched.")],
+    out: Annotated[Path, typer.Option(help="The TOML file for train --config.")] = Path(
+        "tuned.toml"
+    ),
+    valid: params.Valid = None,
+    trials: Annotated[
+        int | None, typer.Option(min=1, help="Default: 20, unless --seconds is given.")
+    ] = None,
+    seconds: Annotated[
+        float | None, typer.Option(min=0, help="Start no trial after this long.")
+    ] = None,
+    settings: params.Settings = None,
+    seed: params.Seed = 0,
+    device: params.Device = "auto",
+    threads: params.Threads = None,
+    as_json: params.AsJson = False,
+) -> None:
+    """Search a model's options on validation data. Options given with --set stay fixed."""
+    from spectrarec.storage.tables import require_table_path
+    from spectrarec.studies import tuning
+
+    def report(trial: dict[str, Any]) -> None:
+        outcome = trial["state"] if trial["score"] is None else f"NDCG@10 {trial['score']:.4f}"
+        values = " ".join(f"{name}={value}" for name, value in trial["options"].items())
+        tell(f"Trial {trial['number']}: {outcome}  {values}")
+
+    require_table_path(out, (".toml",))
+    log = read_log(files, reading)
+    tuned = tuning.tune(
+        log,
+        model,
+        valid=read_part("valid", valid, files, log, reading),
+        options=params.model_options(settings),
+        trials=trials or (None if seconds else 20),
+        seconds=seconds,
+        seed=seed,
+        device=device,
+        on_trial=report,
+    )
+    tuned.write(out)
+    if as_json:
+        print_json(vars(tuned))
+    else:
+        print(f"The best of {len(tuned.trials)} trials has validation NDCG@10 {tuned.score:.4f}.")
+        print(f"Wrote {out}. Train with: --config {shlex.quote(str(out))}")
+
+
+def show(results: "Results", report: Path | None, out: Path | None, as_json: bool) -> None:
+    if as_json:
+        print(results.to_json())
+    else:
+        rows = [
+            (
+                row["label"],
+                f"{row['hit_rate@10']:.1%}",
+                f"{row['ndcg@10']:.4f}",
+                f"{row['ndcg@10_low']:.4f} to {row['ndcg@10_high']:.4f}",
+                f"{row['train_seconds']:.1f}",
+                row["verdict"],
+            )
+            for row in results.rows
+        ]
+        print_table(
+            ("model", "in the top 10", "NDCG@10", "95% interval", "train s", "verdict"), rows
+        )
+        print(f"\n{results.finding}")
+    for path, write in ((out, results.write), (report, results.report)):
+        if path:
+            write(path)
+            tell(f"Wrote {path}.")
+
+
+def _check_outputs(report: Path | None, out: Path | None, inputs: list[Path | None]) -> None:
+    from spectrarec.storage.tables import require_table_path
+    from spectrarec.studies.results import RESULT_SUFFIXES
+
+    for path, suffixes in ((report, (".html",)), (out, RESULT_SUFFIXES)):
+        if path:
+            require_table_path(path, suffixes)
+            require_apart(path, inputs)
+
+
+def _data(
+    files: list[Path], reading: ReadOptions, valid: Path | None, test: Path | None
+) -> tuple[Any, dict[str, Any]]:
+    log = read_log(files, reading)
+    parts = {
+        name: read_part(name, given, files, log, reading)
+        for name, given in (("valid", valid), ("test", test))
+    }
+    return log, {**parts, "progress": True, "command": shlex.join(["spectrarec", *sys.argv[1:]])}

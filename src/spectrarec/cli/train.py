@@ -1,0 +1,78 @@
+"""The `train` command."""
+
+import shutil
+import time
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from spectrarec.cli import params
+from spectrarec.cli.inputs import read_log, read_part
+from spectrarec.cli.output import print_json, print_table
+from spectrarec.data.reading.options import ReadOptions
+from spectrarec.models.registry import DEFAULT_MODEL, MODELS, create
+from spectrarec.storage.folder import CHECKPOINTS, require_replaceable
+
+_RULES = {"recent": "recently touched (recent)", "popular": "best-sellers (popular)"}
+
+
+@params.with_reading_options()
+def train(
+    files: params.Files,
+    reading: ReadOptions,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the model in.")],
+    model: Annotated[
+        str | None, typer.Option(help=f"One of {', '.join(MODELS)}. Default: {DEFAULT_MODEL}.")
+    ] = None,
+    valid: params.Valid = None,
+    settings: params.Settings = None,
+    config: Annotated[Path | None, typer.Option(help="Model options, as TOML.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last finished epoch.")
+    ] = False,
+    seed: params.Seed = 0,
+    device: params.Device = "auto",
+    threads: params.Threads = None,
+    as_json: params.AsJson = False,
+) -> None:
+    """Train a model on event files, and save it."""
+    started = time.perf_counter()
+    require_replaceable(out)
+    options = params.model_options(settings, config)
+    in_config = options.pop("model", DEFAULT_MODEL)
+    trained = create(model or in_config, **options)
+    log = read_log(files, reading)
+    trained.fit(
+        log,
+        read_part("valid", valid, files, log, reading),
+        seed=seed,
+        device=device,
+        threads=threads,
+        progress=True,
+        checkpoints=out / CHECKPOINTS,
+        resume=resume,
+    )
+    trained.save(out)
+    shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
+    seconds = time.perf_counter() - started
+    if as_json:
+        return print_json({**trained.describe(), "folder": str(out), "seconds": seconds})
+    print(f"Saved the {trained.name} model to {out} ({seconds:.0f} s).")
+    return _print_verdict(trained.name, trained.validation)
+
+
+def _print_verdict(name: str, validation: dict[str, Any]) -> None:
+    if "stand_in" in validation:
+        print(
+            "There are too few purchases to learn a ranking from, so the model falls back to "
+            f"its best simple source, {validation['stand_in']}."
+        )
+    if "users" not in validation:
+        return
+    hit_rate, ndcg = validation["hit_rate@10"], validation["ndcg@10"]
+    print(f"\nOn held-out purchases of {validation['users']:,} users:")
+    rows = [(_RULES.get(each, each), f"{hit_rate[each]:.1%}", f"{ndcg[each]:.4f}") for each in ndcg]
+    print_table(("", "in the top 10", "NDCG@10"), rows)
+    if better := [rule for rule in _RULES if ndcg[rule] > ndcg[name]]:
+        print(f"Here, the simple rule {' and '.join(better)} did better than {name}.")

@@ -1,0 +1,114 @@
+"""The routes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from spectrarec.errors import InputError
+from spectrarec.models.lists import SOURCES
+from spectrarec.serving.batcher import Batcher
+from spectrarec.serving.gate import Gate, json_response
+from spectrarec.serving.metrics import exposition
+from spectrarec.serving.schemas import MAX_K, Answer, Ask, Refusal, problems
+from spectrarec.serving.slot import ModelSlot
+from spectrarec.version import __version__
+
+K = Annotated[int, Query(ge=1, le=MAX_K)]
+_USUAL = problems(401, 413, 422, 503)
+
+
+def create_app(
+    folder: str | Path, *, api_key: str | None = None, max_pending: int = 256, device: str = "auto"
+) -> FastAPI:
+    """An ASGI app that serves the model in `folder`, and follows that folder."""
+    slot = ModelSlot(Path(folder), device)
+    batcher = Batcher(slot)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        watcher = asyncio.create_task(slot.watch())
+        yield
+        watcher.cancel()
+        batcher.close()
+
+    app = FastAPI(title="spectrarec", version=__version__, lifespan=lifespan, redoc_url=None)
+    app.state.slot = slot
+    app.add_middleware(Gate, api_key=api_key, max_pending=max_pending)
+    app.add_exception_handler(RequestValidationError, _name_the_field)
+
+    @app.post("/v1/recommend", response_model=Answer, responses=_USUAL | problems(400))
+    async def recommend(ask: Ask | None = None) -> Response:
+        """A list for a known user, for a guest, or for a known user with fresh events."""
+        return json_response(await batcher.answer(ask or Ask()))
+
+    @app.get(
+        "/v1/users/{id:path}/recommendations",
+        response_model=Answer,
+        responses=_USUAL | problems(404),
+    )
+    async def recommend_to_user(
+        id: str,
+        k: K = 10,
+        exclude_seen: Annotated[list[str] | None, Query(max_length=100)] = None,
+        at: str | None = None,
+        explain: bool = False,
+    ) -> Response:
+        """A list for one user. An unknown user gets the best-sellers, labelled as such."""
+        ask = Ask.model_construct(
+            user_id=id, k=k, exclude_seen=exclude_seen, at=at, explain=explain
+        )
+        return json_response(await batcher.answer(ask))
+
+    @app.get("/v1/items/{id:path}/similar", response_model=Answer, responses=_USUAL | problems(404))
+    async def similar(id: str, k: K = 10) -> Response:
+        """The items most like one item."""
+        model = slot.model
+        try:
+            table = await batcher.call(model.similar, [id], k)
+        except InputError as error:
+            raise Refusal(404, str(error), "id") from None
+        items = [
+            {"item_id": item, "score": score, "rank": rank, "source": SOURCES[0]}
+            for _, item, score, rank in table.rows()
+        ]
+        return json_response({"items": items, "skipped_items": [], "model": model.trained_at})
+
+    @app.get("/v1/model", responses=problems(401, 503))
+    async def describe() -> dict[str, Any]:
+        """What is being served, and how it did on validation."""
+        return slot.model.describe()
+
+    @app.get("/health/live")
+    async def live() -> dict[str, str]:
+        """The process answers."""
+        return {"status": "live"}
+
+    @app.get("/health/ready")
+    async def ready() -> dict[str, str]:
+        """A model is loaded and warm. The port opens only once one is."""
+        return {"status": "ready"}
+
+    @app.get("/metrics", response_class=Response, responses=problems(401))
+    async def metrics() -> Response:
+        """Prometheus metrics."""
+        return Response(exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    return app
+
+
+async def _name_the_field(_: Request, error: Exception) -> Response:
+    """FastAPI's own answer echoes the input, which may not be valid JSON to send back."""
+    assert isinstance(error, RequestValidationError)
+    problem = max(error.errors(), key=lambda each: each["type"] not in ("string_type", "int_type"))
+    place = [] if problem["type"] == "json_invalid" else problem["loc"][1:]
+    # Pydantic also puts the name of a union's member in the path.
+    parts = [str(p) for p in place if p not in ("int", "float") and not set("-[") & set(str(p))]
+    field = ".".join(map(str, place) if problem["type"] == "extra_forbidden" else parts) or "body"
+    hint = " (send JSON, as application/json)" if field == "body" else ""
+    return json_response({"detail": f"{field}: {problem['msg']}{hint}", "field": field}, 422)

@@ -1,0 +1,90 @@
+"""What every request passes first: the key, the body's size, and the limit on pending work."""
+
+import asyncio
+import hmac
+import json
+import time
+from typing import Any
+
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from spectrarec.serving.metrics import REQUESTS, SECONDS
+from spectrarec.serving.schemas import MAX_BODY_BYTES, Refusal
+
+_OPEN_PATHS = frozenset({"/health/live", "/health/ready", "/docs", "/openapi.json"})
+_SECONDS_FOR_A_BODY = 10
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+def json_response(content: Any, status: int = 200) -> Response:
+    """ASCII only, so that no text in a request can fail to encode."""
+    body = json.dumps(content, separators=(",", ":"))
+    return Response(body, status, _HEADERS.get(status), "application/json")
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, api_key: str | None, max_pending: int) -> None:
+        self.app, self.max_pending, self.pending = app, max_pending, 0
+        self.key = api_key.encode() if api_key else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.app(scope, receive, send)
+        started, status = time.perf_counter(), 500
+
+        async def send_noting_status(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._admit(scope, receive, send_noting_status)
+        except Refusal as refusal:
+            await json_response(refusal.problem, refusal.status)(scope, receive, send_noting_status)
+        finally:
+            # The route's pattern, not the path, which would make a label of every id.
+            route = getattr(scope.get("route"), "path", "other")
+            REQUESTS.labels(route, status).inc()
+            SECONDS.labels(route).observe(time.perf_counter() - started)
+
+    async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.key and scope["path"] not in _OPEN_PATHS and not self._has_key(scope, self.key):
+            raise Refusal(401, "Send the API key as `Authorization: Bearer KEY`.", "Authorization")
+        if not scope["path"].startswith("/v1/"):
+            return await self.app(scope, receive, send)
+        # Read before it counts as pending, so that slow senders cannot use up the places.
+        whole = [await _read_body(receive)]
+        if self.pending >= self.max_pending:
+            raise Refusal(503, "The service is overloaded. Try again shortly.")
+
+        async def replay() -> Message:
+            return whole.pop() if whole else await receive()
+
+        self.pending += 1
+        try:
+            await self.app(scope, replay, send)
+        finally:
+            self.pending -= 1
+
+    @staticmethod
+    def _has_key(scope: Scope, key: bytes) -> bool:
+        headers = dict(scope["headers"])
+        scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
+        given = token.strip() if scheme.lower() == b"bearer" else headers.get(b"x-api-key", b"")
+        return hmac.compare_digest(given, key)
+
+
+async def _read_body(receive: Receive) -> Message:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_SECONDS_FOR_A_BODY):
+            while True:
+                message = await receive()
+                body += message.get("body", b"")
+                if len(body) > MAX_BODY_BYTES:
+                    raise Refusal(413, f"The body is larger than {MAX_BODY_BYTES:,} bytes.", "body")
+                if not message.get("more_body"):
+                    return {"type": "http.request", "body": bytes(body)}
+    except TimeoutError:
+        raise Refusal(408, "The body took too long to arrive.", "body") from None

@@ -1,0 +1,67 @@
+"""Running the app under uvicorn."""
+
+import ipaddress
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+
+from spectrarec.errors import InputError
+from spectrarec.storage.folder import read_folder
+
+API_KEY = "SPECTRAREC_API_KEY"
+_SETTINGS = "SPECTRAREC_WORKER_SETTINGS"
+_SECONDS_TO_FINISH = 15
+
+
+def run(
+    folder: Path,
+    host: str,
+    port: int,
+    workers: int,
+    allow_unauthenticated: bool,
+    max_pending: int,
+    device: str,
+) -> None:
+    require_safe_address(host, allow_unauthenticated)
+    # Workers are new processes, so they get their settings from the environment.
+    settings = {"folder": str(folder), "max_pending": max_pending, "device": device}
+    os.environ[_SETTINGS] = json.dumps(settings)
+    with tempfile.TemporaryDirectory(prefix="spectrarec-metrics-") as metrics:
+        if workers > 1:
+            read_folder(folder)  # fail once here, not again and again in each worker
+            os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", metrics)
+        uvicorn.run(
+            f"{__name__}:worker_app" if workers > 1 else worker_app(),
+            factory=workers > 1,
+            host=host,
+            port=port,
+            workers=workers,
+            access_log=False,  # paths hold user ids
+            timeout_graceful_shutdown=_SECONDS_TO_FINISH,
+        )
+
+
+def worker_app() -> Any:
+    from spectrarec.serving.app import create_app
+
+    return create_app(api_key=_api_key(), **json.loads(os.environ[_SETTINGS]))
+
+
+def require_safe_address(host: str, allow_unauthenticated: bool) -> None:
+    try:
+        loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        loopback = host == "localhost"
+    if not (loopback or _api_key() or allow_unauthenticated):
+        raise InputError(
+            f"Serving on {host!r} with no API key would show users' lists to anyone who can reach "
+            f"it. Set {API_KEY}, or pass --allow-unauthenticated."
+        )
+
+
+def _api_key() -> str | None:
+    return os.environ.get(API_KEY, "").strip() or None

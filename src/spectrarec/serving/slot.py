@@ -1,0 +1,66 @@
+"""The model being served, and its replacement when the folder changes."""
+
+import asyncio
+import gc
+import logging
+from pathlib import Path
+from typing import Any
+
+from spectrarec.errors import SpectrarecError
+from spectrarec.models.base import Recommender
+from spectrarec.models.registry import load
+from spectrarec.serving.answers import answer_all
+from spectrarec.serving.metrics import MODEL_LOADS
+from spectrarec.serving.schemas import Ask, Event
+
+logger = logging.getLogger("uvicorn.error")
+_SECONDS_BETWEEN_LOOKS = 0.5
+
+
+class ModelSlot:
+    """A request reads `model` once, so no answer mixes two models."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        self.folder, self.device = folder, device
+        self._seen = self._signature()
+        self.model = self._load_warm()
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await asyncio.to_thread(self.refresh)
+
+    def refresh(self) -> None:
+        """Switch to the folder's model, if it has changed and is whole."""
+        signature = self._signature()
+        if signature == self._seen:
+            return
+        self._seen = signature
+        try:
+            self.model = self._load_warm()
+        except Exception as error:  # whatever is wrong with the new model, the old one serves on
+            expected = isinstance(error, SpectrarecError | OSError)
+            logger.error("Keeping the current model. %s", error, exc_info=not expected)
+            MODEL_LOADS.labels("failed").inc()
+        else:
+            logger.info("Now serving the model trained at %s.", self.model.trained_at)
+            MODEL_LOADS.labels("ok").inc()
+            gc.collect()
+
+    def _signature(self) -> object:
+        """Of every file, so that a folder copied in any order is tried again until it is whole."""
+        try:
+            files = [path for path in self.folder.iterdir() if not path.name.startswith(".")]
+            stats = {path.name: path.stat() for path in files}
+            return {name: (s.st_ino, s.st_size, s.st_mtime_ns) for name, s in stats.items()}
+        except OSError:
+            return None
+
+    def _load_warm(self) -> Recommender[Any]:
+        """The first requests build indexes and caches, so they are ours and not a visitor's."""
+        model = load(self.folder, self.device)
+        log = model.log
+        event = Event.model_construct(item_id=log.items.text[0], behavior=log.behaviors[0])
+        known = Ask.model_construct(user_id=log.users.text[0], explain=True)
+        answer_all(model, [known, Ask(), Ask.model_construct(events=[event])])
+        return model
