@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from spectrarec.arrays import batches_within, descending_key, sort_order
+from spectrarec.arrays import batches_within, descending_key, sort_order, sorted_columns
 
 wide = st.integers(-(2**60), 2**60)
 
@@ -11,6 +11,7 @@ wide = st.integers(-(2**60), 2**60)
 @given(st.lists(st.tuples(st.integers(0, 3), wide | st.integers(0, 2), wide), min_size=1))
 def test_sort_order_equals_a_stable_sort(rows):
     assert sort_order(*np.array(rows).T).tolist() == sorted(range(len(rows)), key=rows.__getitem__)
+    assert [*zip(*sorted_columns(*np.array(rows).T), strict=True)] == sorted(rows)
 
 
 @settings(derandomize=True, deadline=None)

@@ -78,6 +78,24 @@ def sort_order(*columns: Ints) -> Ints:
     return order
 
 
+def sorted_columns(*columns: Ints) -> list[Ints]:
+    """The columns, with their rows sorted. Rows that fit one word need no order to gather by."""
+    words = list(_packed_words(columns, free_from=0)) if len(columns[0]) else []
+    if len(words) != 1:
+        order = sort_order(*columns)
+        return [column[order] for column in columns]
+    word, unpacked = words[0], []
+    word.sort()
+    for column in reversed(columns):
+        low = int(column.min())
+        width = (int(column.max()) - low).bit_length()
+        unpacked.append(
+            np.add(word & ((1 << width) - 1), low, dtype=column.dtype, casting="unsafe")
+        )
+        word >>= width
+    return unpacked[::-1]
+
+
 def _packed_words(columns: tuple[Ints, ...], free_from: int) -> Iterator[NDArray[np.int64]]:
     word, used = np.zeros(len(columns[0]), np.int64), free_from
     for column in reversed(columns):

@@ -136,8 +136,21 @@ def test_late_text_and_huge_ids_stay_exact(saved):
     assert log.items.text == ["007", str(2**64 - 1), "7"]
 
 
+@pytest.mark.parametrize("spelling", ["01", "+1", "1.0"])
+def test_a_number_spelled_another_way_is_another_id(spelling):
+    log = sr.read_events({"user_id": "u", "item_id": ["1"] * 200 + [spelling], "behavior": "buy"})
+    assert sorted(log.items.text) == sorted(["1", spelling])
+
+
+def test_utf8_that_is_also_valid_windows_1252_is_utf8(saved):
+    path = saved(HEADER + "".join(f"u{n},汉烂狙龚汉,buy,1700000000\n" for n in range(9)) + BODY)
+    assert "汉烂狙龚汉" in sr.read_events(path).items.text
+
+
 def test_an_encoding_can_be_named(saved):
     path = saved(("user_id,item_id,behavior\n" + "иван,чай,buy").encode("cp1251"))
+    with pytest.raises(InputError, match="--encoding"):
+        sr.read_events(path)
     assert rows_of(sr.read_events(path, encoding="cp1251")) == [("иван", "чай", "buy")]
 
 

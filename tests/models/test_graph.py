@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import spectrarec as sr
+from spectrarec.models.graph.propagation import Graph
 from spectrarec.ranking.query import Filters, Query
 from spectrarec.training.optimizer import AveragedAdam
 from tests.support import log_of
@@ -89,6 +90,17 @@ def test_the_paper_preset_is_equations_1_to_11():
     attention = fit.exp() / fit.exp().sum(0)
     final = sum(attention[b] * clean[b] for b in BEHAVIORS) + 0.7 * raw[3]
     check(model, final, bpr(final))
+
+
+@pytest.mark.parametrize("unit_rows", [False, True])
+@pytest.mark.parametrize("nodes", [[1, 20], range(0, 24, 2)])
+def test_propagating_to_some_nodes_equals_taking_their_rows(unit_rows, nodes):
+    graph, nodes = Graph(LOG.matrix(), torch.device("cpu")), np.array(nodes)
+    start = torch.randn(USERS + len(LOG.items), 4, dtype=torch.float64, requires_grad=True)
+    some = graph.propagate(start, [1, 2, 3], unit_rows=unit_rows, nodes=nodes)
+    every = graph.propagate(start, [1, 2, 3], unit_rows=unit_rows)[nodes]
+    close(some, every)
+    close(*(torch.autograd.grad(rows.sin().sum(), start) for rows in (some, every)))
 
 
 def test_weight_decay_is_the_l2_term_of_equation_11():

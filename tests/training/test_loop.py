@@ -20,7 +20,7 @@ class Slope:
         torch.nn.init.zeros_(self.network.weight)
 
     def batches(self, rng):
-        return [None]
+        return [np.arange(1)]
 
     def loss(self, batch, rng):
         return -self.network.weight.sum()

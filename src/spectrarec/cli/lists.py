@@ -1,11 +1,12 @@
 """The commands that use a saved model: `recommend`, `similar`, `evaluate` and `export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from spectrarec.cli import params
+from spectrarec.cli.cluster import cluster_if_asked
 from spectrarec.cli.output import deliver, print_json, require_apart, tell
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import InputError
@@ -42,30 +43,40 @@ def recommend(
     explain: Annotated[bool, typer.Option("--explain", help="Add a reason to each row.")] = False,
     device: params.Device = "auto",
     threads: params.Threads = None,
+    workers: params.Workers = None,
+    ray_address: params.RayAddress = None,
     as_json: params.AsJson = False,
 ) -> None:
     """List the items that each user will buy next."""
     from spectrarec.data.reading.reader import read_fresh, read_ids
-    from spectrarec.storage.tables import require_table_path
+    from spectrarec.storage.tables import TABLE_SUFFIXES, require_table_path
 
     if user and users:
         raise InputError("Give --user or --users, not both.")
+    if workers and not out:
+        raise InputError("--workers writes the lists to a file. Name one with --out FILE.parquet.")
     if out:
-        require_table_path(out)
+        require_table_path(out, (".parquet",) if workers else TABLE_SUFFIXES)
         require_apart(out, (users, events, allow, deny))
-    model = load(folder, device)
-    lists = model.recommend(
-        read_ids(users, "user", reading) if users else user,
-        k,
-        events=None if events is None else read_fresh(events, model.log, reading),
-        allow=None if allow is None else read_ids(allow, "item", reading),
-        deny=None if deny is None else read_ids(deny, "item", reading),
-        exclude_seen=exclude_seen,
-        at=at,
-        explain=explain,
-        threads=threads,
-    )
-    deliver(lists, out, as_json)
+    model = load(folder, "cpu" if workers else device)
+    asked: dict[str, Any] = {
+        "users": read_ids(users, "user", reading) if users else user,
+        "k": k,
+        "events": None if events is None else read_fresh(events, model.log, reading),
+        "allow": None if allow is None else read_ids(allow, "item", reading),
+        "deny": None if deny is None else read_ids(deny, "item", reading),
+        "exclude_seen": exclude_seen,
+        "at": at,
+    }
+    with cluster_if_asked(workers, ray_address, threads) as cluster:
+        if cluster is None or out is None:
+            deliver(model.recommend(**asked, explain=explain, threads=threads), out, as_json)
+        else:
+            from spectrarec.cluster.lists import write_lists
+            from spectrarec.models.lists import query_for
+
+            rows = write_lists(cluster, model, *query_for(model.log, **asked), out, explain, device)
+            tell(f"Wrote {rows:,} rows to {out}.")
 
 
 def similar(

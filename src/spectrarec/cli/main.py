@@ -1,5 +1,6 @@
 """The `spectrarec` command."""
 
+import io
 import os
 import sys
 import warnings
@@ -68,6 +69,8 @@ def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """A user's mistake ends with one message and a non-zero exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # ids must survive any locale
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", DataWarning)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from spectrarec.cli import params
+from spectrarec.cli.cluster import cluster_if_asked, executor_of
 from spectrarec.cli.inputs import read_log, read_part
 from spectrarec.cli.output import print_json, print_table, require_apart, tell
 from spectrarec.data.reading.options import ReadOptions
@@ -47,6 +48,8 @@ def compare(
     runs: Runs = _RUNS,
     device: params.Device = "auto",
     threads: params.Threads = None,
+    workers: params.Workers = None,
+    ray_address: params.RayAddress = None,
     as_json: params.AsJson = False,
 ) -> None:
     """Train several models on one split, and test which is better."""
@@ -56,9 +59,11 @@ def compare(
     log, data = _data(files, reading, valid, test)
     models = model or ["hybrid", "recent", "popular"]
     options = params.model_options(settings)
-    results = library.compare(
-        log, models, options=options, split=split, seeds=seeds, runs=runs, device=device, **data
-    )
+    with cluster_if_asked(workers, ray_address, threads) as cluster:
+        how = {"split": split, "seeds": seeds, "runs": runs, "device": device, **data}
+        results = library.compare(
+            log, models, options=options, **how, **executor_of(cluster, device)
+        )
     show(results, report, out, as_json)
 
 
@@ -87,6 +92,8 @@ def study(
     runs: Runs = _RUNS,
     device: params.Device = "auto",
     threads: params.Threads = None,
+    workers: params.Workers = None,
+    ray_address: params.RayAddress = None,
     as_json: params.AsJson = False,
 ) -> None:
     """Run one of the papers' experiments on your own events."""
@@ -96,9 +103,9 @@ def study(
     _check_outputs(report, out, [*files, valid, test])
     log, data = _data(files, reading, valid, test)
     options = params.model_options(settings)
-    results = library.study(
-        name, log, options=options, split=split, seeds=seeds, runs=runs, device=device, **data
-    )
+    with cluster_if_asked(workers, ray_address, threads) as cluster:
+        how = {"split": split, "seeds": seeds, "runs": runs, "device": device, **data}
+        results = library.study(name, log, options=options, **how, **executor_of(cluster, device))
     show(results, report, out, as_json)
 
 
@@ -121,6 +128,8 @@ def tune(
     seed: params.Seed = 0,
     device: params.Device = "auto",
     threads: params.Threads = None,
+    workers: params.Workers = None,
+    ray_address: params.RayAddress = None,
     as_json: params.AsJson = False,
 ) -> None:
     """Search a model's options on validation data. Options given with --set stay fixed."""
@@ -134,17 +143,20 @@ def tune(
 
     require_table_path(out, (".toml",))
     log = read_log(files, reading)
-    tuned = tuning.tune(
-        log,
-        model,
-        valid=read_part("valid", valid, files, log, reading),
-        options=params.model_options(settings),
-        trials=trials or (None if seconds else 20),
-        seconds=seconds,
-        seed=seed,
-        device=device,
-        on_trial=report,
-    )
+    with cluster_if_asked(workers, ray_address, threads) as cluster:
+        tuned = tuning.tune(
+            log,
+            model,
+            valid=read_part("valid", valid, files, log, reading),
+            options=params.model_options(settings),
+            trials=trials or (None if seconds else 20),
+            seconds=seconds,
+            seed=seed,
+            device=device,
+            on_trial=report,
+            at_once=workers or 1,
+            **executor_of(cluster, device),
+        )
     tuned.write(out)
     if as_json:
         print_json(vars(tuned))

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from spectrarec.cli import params
+from spectrarec.cli.cluster import cluster_if_asked
 from spectrarec.cli.inputs import read_log, read_part
 from spectrarec.cli.output import print_json, print_table
 from spectrarec.data.reading.options import ReadOptions
@@ -34,6 +35,8 @@ def train(
     seed: params.Seed = 0,
     device: params.Device = "auto",
     threads: params.Threads = None,
+    workers: params.Workers = None,
+    ray_address: params.RayAddress = None,
     as_json: params.AsJson = False,
 ) -> None:
     """Train a model on event files, and save it."""
@@ -43,16 +46,17 @@ def train(
     in_config = options.pop("model", DEFAULT_MODEL)
     trained = create(model or in_config, **options)
     log = read_log(files, reading)
-    trained.fit(
-        log,
-        read_part("valid", valid, files, log, reading),
-        seed=seed,
-        device=device,
-        threads=threads,
-        progress=True,
-        checkpoints=out / CHECKPOINTS,
-        resume=resume,
-    )
+    held = read_part("valid", valid, files, log, reading)
+    how: dict[str, Any] = {"seed": seed, "device": device, "resume": resume}
+    with cluster_if_asked(workers, ray_address, threads) as cluster:
+        if cluster is None:
+            trained.fit(
+                log, held, checkpoints=out / CHECKPOINTS, threads=threads, progress=True, **how
+            )
+        else:
+            from spectrarec.cluster.fitting import fit_together
+
+            trained = fit_together(cluster, trained, log, held, out / CHECKPOINTS, **how)
     trained.save(out)
     shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
     seconds = time.perf_counter() - started

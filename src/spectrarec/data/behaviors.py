@@ -1,6 +1,7 @@
 """What a log's behaviour names mean."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from pydantic import field_validator
@@ -17,7 +18,7 @@ RATING_NAMES = ("dislike", "neutral", "like")
 
 def clean_name(name: object) -> str:
     """`Purchase` and `purchase ` are one behaviour."""
-    return re.sub(r"\s+", " ", str(name)).strip().lower()
+    return re.sub(r"\s+", " ", unicodedata.normalize("NFKC", str(name))).strip().lower()
 
 
 class BehaviorRules(Options):

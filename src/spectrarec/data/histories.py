@@ -7,7 +7,16 @@ from typing import Self
 
 import numpy as np
 
-from spectrarec.arrays import Ints, Mask, offsets_of, rows_of, run_starts, sort_order, spans
+from spectrarec.arrays import (
+    Ints,
+    Mask,
+    offsets_of,
+    rows_of,
+    run_starts,
+    sort_order,
+    sorted_columns,
+    spans,
+)
 
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 HOUR = 3600 * SECOND
@@ -29,9 +38,14 @@ class Histories:
     @classmethod
     def collect(cls, rows: int, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Self:
         """Group events that come in any order."""
-        order = sort_order(row, time, behavior, item)
-        offsets = offsets_of(np.bincount(row, minlength=rows))
-        return cls(offsets, item[order], behavior[order], time[order])
+        seconds = time // SECOND
+        unit = SECOND if np.array_equal(seconds * SECOND, time) else 1  # fewer bits sort faster
+        row, time, behavior, item = sorted_columns(
+            row, time if unit == 1 else seconds, behavior, item
+        )
+        return cls(
+            np.searchsorted(row, np.arange(rows + 1, dtype=row.dtype)), item, behavior, time * unit
+        )
 
     @classmethod
     def stacked(cls, parts: "Sequence[Histories | None]") -> Self | None:

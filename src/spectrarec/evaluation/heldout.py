@@ -12,6 +12,7 @@ from spectrarec.evaluation.metrics import per_user
 from spectrarec.ranking.pairs import Pairs, Shortlist
 from spectrarec.ranking.query import LAST_EVENT, Filters, Moment, Query
 from spectrarec.ranking.topk import Scorer, top_k, with_fallback
+from spectrarec.training.team import Team
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +66,12 @@ class HeldOut:
     def query(self, log: EventLog, k: int) -> Query:
         return Query.of(log, self.users, Filters.unbought(log, min(k, len(log.items))), self.at)
 
-    def measure(self, model: Scorer, metric: str) -> float:
+    def measure(self, model: Scorer, metric: str, team: Team | None = None) -> float:
         """One metric, such as "ndcg@10", of the lists that the model would serve."""
         name, k = metric.split("@")
-        return self.measures(model, int(k))[name]
+        team = team or Team()
+        own = self.take(np.arange(len(self)) % team.size == team.rank)
+        return team.mean(own.measures(model, int(k))[name] if len(own) else 0.0, len(own))
 
     def measures(self, model: Scorer, k: int) -> dict[str, float]:
         query = self.query(model.log, k)

@@ -17,12 +17,12 @@ from spectrarec.errors import InputError
 from spectrarec.models.contract import Config, Model
 from spectrarec.models.fitting import checkpoint_folder, training_data
 from spectrarec.models.lists import lists_for, query_for, similar_items
-from spectrarec.ranking.request import filters_from, moment_from
 from spectrarec.storage.atomic import replacing
 from spectrarec.storage.folder import write_folder
 from spectrarec.storage.logs import pack_log, unpack_log
 from spectrarec.threads import thread_limit
 from spectrarec.training.run import Epoch, Run, choose_device
+from spectrarec.training.team import Team
 
 
 class Recommender(Model[Config]):
@@ -48,6 +48,7 @@ class Recommender(Model[Config]):
         checkpoints: str | Path | None = None,
         resume: bool = False,
         on_epoch: Callable[[Epoch], None] | None = None,
+        team: Team | None = None,
     ) -> Self:
         """Learn from an event log, or from anything that `read_events` reads unaided.
 
@@ -62,7 +63,7 @@ class Recommender(Model[Config]):
         self.device, self.curve, self.validation = choose_device(device), [], {}
         inputs = (self.name, self.options.model_dump_json(), seed, log, later)
         folder = checkpoint_folder(Path(checkpoints), inputs, resume) if checkpoints else None
-        run = Run(seed, self.device, progress, folder, on_epoch, self.name)
+        run = Run(seed, self.device, progress, folder, on_epoch, self.name, team or Team())
         gpus = [] if self.device.type == "cpu" else [torch.cuda.current_device()]
         try:
             with thread_limit(threads), torch.random.fork_rng(gpus), torch.no_grad():
@@ -92,8 +93,7 @@ class Recommender(Model[Config]):
         behaviours whose items are left out, or is "all" or "none"; by default it is the target.
         `at` is the moment of asking: a time, or "last-event".
         """
-        filters = filters_from(self.log, k, allow, deny, exclude_seen)
-        ids, query = query_for(self.log, users, events, filters, moment_from(at))
+        ids, query = query_for(self.log, users, k, events, allow, deny, exclude_seen, at)
         with thread_limit(threads):
             return lists_for(self, query, explain).to_frame(ids, self.log.items)
 
@@ -131,14 +131,18 @@ class Recommender(Model[Config]):
         """Write a model folder. An earlier model there stays whole until this one is."""
         if not str(folder):
             raise InputError("The folder to save the model in has an empty name.")
+        write_folder(Path(folder), *self.pack())
+
+    def pack(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """The manifest's fields, and the files of a model folder."""
         log, parts = pack_log(self.log)
         tensors = {name: t.detach().cpu().contiguous() for name, t in self.state().items()}
         parts["weights.safetensors"] = safetensors.torch.save(tensors)
         curve = [asdict(epoch) for epoch in self.curve]
-        write_folder(Path(folder), {**self.describe(), "log": log, "curve": curve}, parts)
+        return {**self.describe(), "log": log, "curve": curve}, parts
 
     def unpack(self, manifest: Mapping[str, Any], parts: Mapping[str, bytes], device: str) -> Self:
-        """The reverse of `save`. Users call `spectrarec.load`."""
+        """The reverse of `pack`. Users call `spectrarec.load`."""
         self.device = choose_device(device)
         self.seed, self.trained_at = manifest["seed"], manifest["trained_at"]
         self.validation = manifest["validation"]

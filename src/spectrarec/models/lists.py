@@ -17,8 +17,8 @@ from spectrarec.errors import DataWarning, InputError, listing
 from spectrarec.models.contract import Model
 from spectrarec.models.reasons import explain
 from spectrarec.ranking.pairs import Shortlist
-from spectrarec.ranking.query import Filters, Moment, Query
-from spectrarec.ranking.request import as_list, filters_from, fresh_events
+from spectrarec.ranking.query import Query
+from spectrarec.ranking.request import as_list, filters_from, fresh_events, moment_from
 from spectrarec.ranking.topk import best_of, top_k, with_fallback
 
 SOURCES = ("model", "popular-fallback")
@@ -50,9 +50,17 @@ def lists_for(model: Model[Any], query: Query, with_reasons: bool = False) -> Li
 
 
 def query_for(
-    log: EventLog, users: Any, events: Any, filters: Filters, at: Moment
+    log: EventLog,
+    users: Any = None,
+    k: int = 10,
+    events: Any = None,
+    allow: Any = None,
+    deny: Any = None,
+    exclude_seen: Any = None,
+    at: Any = None,
 ) -> tuple[pl.Series, Query]:
-    """The ids that the query's rows stand for, and the query."""
+    """The ids that the query's rows stand for, and the query. See `Recommender.recommend`."""
+    filters, at = filters_from(log, k, allow, deny, exclude_seen), moment_from(at)
     if users is None and events is None:
         return log.users.ids, Query.of(log, np.arange(len(log.users)), filters, at)
     table = None if events is None else read_fresh(events, log)

@@ -65,7 +65,7 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
         def validate() -> float:
             assert valid is not None
             self.refresh()
-            return self._sampled(valid, run).measure(self, self.options.monitor)
+            return self._sampled(valid, run).measure(self, self.options.monitor, run.team)
 
         options = self.options
         if valid is None:

@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spectrarec.arrays import Ints
 from spectrarec.errors import NumericalError
 from spectrarec.training.checkpoint import restore_checkpoint, save_checkpoint
 from spectrarec.training.optimizer import AveragedAdam
@@ -27,10 +28,10 @@ class Objective(Protocol):
     def warm_up_epochs(self) -> int:
         """Epochs that are never chosen as the best, unless there are no others."""
 
-    def batches(self, rng: np.random.Generator) -> Sequence[Any]:
-        """One epoch of light descriptions of batches, which `loss` expands."""
+    def batches(self, rng: np.random.Generator) -> Sequence[Ints]:
+        """One epoch, as the numbers of each batch's examples."""
 
-    def loss(self, batch: Any, rng: np.random.Generator) -> Tensor: ...
+    def loss(self, batch: Ints, rng: np.random.Generator, /) -> Tensor: ...
 
 
 def train(
@@ -63,7 +64,8 @@ def train(
             loss = _run_epoch(objective, optimizer, run, number, progress)
             seconds = time.perf_counter() - started
             with optimizer.averaged():
-                score = validate() if validate else None
+                # One shared figure, so that a team stops together.
+                score = run.team.mean(validate()) if validate else None
                 curve.append(Epoch(run.stage, number, loss, seconds, score))
                 if best_epoch(curve, objective.warm_up_epochs) == number:
                     for name, tensor in network.state_dict().items():
@@ -85,20 +87,23 @@ def best_epoch(curve: Sequence[Epoch], warm_up_epochs: int = 0) -> int:
 def _run_epoch(
     objective: Objective, optimizer: AveragedAdam, run: Run, number: int, progress: TrainingProgress
 ) -> float:
-    run.seed_torch(number)
-    rng = run.rng(number)
+    team, rng = run.team, run.rng(number)
+    run.seed_torch((number, team.rank))
     batches = objective.batches(rng)
     total = torch.zeros((), device=run.device)  # summed where it is, so that no step waits for it
     objective.network.train()
     with torch.enable_grad():
         for done, batch in enumerate(batches):
             progress.step(number, done, len(batches))
-            loss = objective.loss(batch, rng)
+            # A batch smaller than the team is repeated, since every member must take a step.
+            own = batch[team.rank % len(batch) :: team.size]
+            loss = objective.loss(own, rng) * (len(own) / max(len(batch), team.size))
             loss.backward()
+            team.sum_gradients(optimizer.weights)
             optimizer.step((number - 1) * len(batches) + done + 1, len(batches))
             total += loss.detach()
     objective.network.eval()
-    mean = total.item() / max(len(batches), 1)
+    mean = team.mean(total.item()) * team.size / max(len(batches), 1)
     if not (math.isfinite(mean) and all(w.sum().isfinite() for w in optimizer.weights)):
         raise NumericalError(
             f"Training diverged in epoch {number} of {run.stage}: the loss or the weights are no "

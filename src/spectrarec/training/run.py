@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from spectrarec.errors import InputError
+from spectrarec.training.team import Team
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Run:
     checkpoints: Path | None = None
     on_epoch: Callable[[Epoch], None] | None = None
     stage: str = ""
+    team: Team = field(default_factory=Team)
 
     def within(self, stage: str) -> Self:
         return replace(self, stage=f"{self.stage} {stage}".strip())

@@ -1,6 +1,7 @@
 """The rows of all sources, as one event log and an account of every row."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -35,8 +36,9 @@ def assemble(sources: list[Rows], options: ReadOptions, related: bool = False) -
     """`related` events are a model's validation or test, where the target may be absent."""
     notes: list[str] = []
     frame = joined(sources, options, notes, related)
-    user, item = (Coded.of(frame[name], clean_ids) for name in (USER, ITEM))
-    named = Coded.of(frame[BEHAVIOR], _clean_names)
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        columns = frame.select(USER, ITEM, BEHAVIOR).get_columns()
+        user, item, named = pool.map(Coded.of, columns, (clean_ids, clean_ids, _clean_names))
     if not related:
         require_behaviors([*options.rename], named.values.to_list(), "--rename")
     if options.row_order:

@@ -21,22 +21,39 @@ class Coded:
     @classmethod
     def of(cls, column: pl.Series, clean: Callable[[pl.Series], pl.Series]) -> Self:
         """`clean` maps distinct text to what it stands for, or to null."""
-        categories = pl.Categories.random()
-        encoded = column.cast(pl.String).cast(pl.Categorical(categories))
-        cleaned = clean(categories.to_series())
-        values = cleaned.drop_nulls().unique().sort()
-        recode = np.append(
-            (cleaned.rank("dense").fill_null(0)).to_numpy().astype(np.int32) - 1, np.int32(-1)
-        )
-        return cls(values, recode.take(encoded.to_physical().fill_null(len(cleaned)).to_numpy()))
+        found, codes = _number_codes(column) or _text_codes(column)
+        cleaned = clean(found)
+        # The last slot is for missing values.
+        recode = np.append(cleaned.rank("dense").fill_null(0).to_numpy(), 0).astype(np.int32) - 1
+        return cls(cleaned.drop_nulls().unique().sort(), recode.take(codes))
 
     @property
     def missing(self) -> Mask:
         return self.codes < 0
 
-    def equal_to(self, value: str) -> Mask:
-        index = self.values.index_of(value)
-        return np.zeros(len(self.codes), bool) if index is None else self.codes == index
+
+def _text_codes(column: pl.Series) -> tuple[pl.Series, Ints]:
+    categories = pl.Categories.random()
+    encoded = column.cast(pl.String).cast(pl.Categorical(categories))
+    found = categories.to_series()
+    return found, encoded.to_physical().fill_null(len(found)).to_numpy()
+
+
+def _number_codes(column: pl.Series) -> tuple[pl.Series, Ints] | None:
+    """Most ids are plain counting numbers, which index a table and need no hashing."""
+    if not len(column) or column.head(100).cast(pl.UInt32, strict=False).null_count():
+        return None
+    numbers = column.cast(pl.UInt32, strict=False)
+    if numbers.null_count() or (values := numbers.to_numpy()).max() > 4 * len(column):
+        return None
+    counts = np.bincount(values)
+    present = np.flatnonzero(counts)
+    found = pl.Series(present).cast(pl.String)
+    # Any other spelling of a number, such as 007 or +7, is longer.
+    plain_length = counts[present] @ found.str.len_bytes().to_numpy()
+    if column.dtype == pl.String and plain_length != column.str.len_bytes().cast(pl.Int64).sum():
+        return None
+    return found, (np.cumsum(counts > 0, dtype=np.int32) - 1).take(values)
 
 
 def clean_ids(text: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """CSV and its kin. Every field is read as text, and every line is accounted for."""
 
+import codecs
 import csv
 import io
 import re
@@ -8,7 +9,6 @@ from functools import partial
 from itertools import islice
 
 import charset_normalizer
-import numpy as np
 import polars as pl
 
 from spectrarec.data.reading.names import (
@@ -24,6 +24,7 @@ from spectrarec.errors import InputError
 
 # Other single-byte encodings cannot be told from these by a few letters in ids.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+_FOREIGN = re.compile(rb"[\x80-\xff]{4}")
 _SEPARATORS = "\t;|,: "  # in order of preference, where several fit
 _HEAD_BYTES = 1 << 18
 _OVERFLOW = "#overflow"
@@ -31,13 +32,15 @@ _OVERFLOW = "#overflow"
 
 def as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
     """The text as UTF-8 without a byte-order mark, and the encoding that it had."""
-    match = charset_normalizer.from_bytes(
-        content, cp_isolation=[encoding] if encoding else _ENCODINGS, threshold=9
-    ).best()
-    if match is None:
-        tried = encoding or "UTF-8, UTF-16 or Windows-1252"
+    candidates = [encoding] if encoding else _ENCODINGS
+    matches = charset_normalizer.from_bytes(content, cp_isolation=candidates, threshold=9)
+    # Nearly any bytes are valid Windows-1252, so it is believed last, and only for lone accents.
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
+    if match is None or (not encoding and match.encoding == "cp1252" and _FOREIGN.search(content)):
+        tried = encoding or "UTF-8, UTF-16 or Western European Windows-1252"
         raise InputError(f"It is not text in {tried}. Name its encoding with --encoding.")
-    return str(match).removeprefix("\ufeff").encode(), match.encoding
+    text = content if match.encoding in ("ascii", "utf_8") else str(match).encode()
+    return text.removeprefix(codecs.BOM_UTF8), match.encoding
 
 
 def read_delimited(text: bytes, options: ReadOptions) -> Table:
@@ -87,9 +90,7 @@ def _load(
     text: bytes, separator: str, start: int, names: list[str], wanted: list[str]
 ) -> pl.DataFrame:
     """Polars reads what is regular. Python's slower reader bears stray quotes and spaces."""
-    lines = int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord("\n")))
-    lines += (not text.endswith(b"\n")) - start
-    if f'{separator} "'.encode() not in text[:_HEAD_BYTES] and lines > 0:
+    if f'{separator} "'.encode() not in text[:_HEAD_BYTES]:
         try:
             frame = pl.read_csv(
                 text,
@@ -100,11 +101,17 @@ def _load(
                 columns=[*map(names.index, wanted), len(names)],
                 missing_columns="insert",
             )
-            if frame.height == lines and frame[_OVERFLOW].null_count() == lines:
+            # Two stray quotes would join the lines between them into one row.
+            joined = b'"' in text and frame.height != _line_count(text) - start
+            if not joined and not frame[_OVERFLOW].count():
                 return frame.select(wanted)
         except pl.exceptions.PolarsError:
             pass
     return _load_leniently(text, separator, start, names).select(wanted)
+
+
+def _line_count(text: bytes) -> int:
+    return text.count(b"\n") + (not text.endswith(b"\n"))
 
 
 def _load_leniently(text: bytes, separator: str, start: int, names: list[str]) -> pl.DataFrame:

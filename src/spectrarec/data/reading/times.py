@@ -124,7 +124,7 @@ def _from_numbers(numbers: pl.Series) -> tuple[pl.Series, str]:
         return _scaled(seconds, "seconds"), "spreadsheet day numbers"
     usual = _unit_of(median)
     times, note = _scaled(numbers, usual), f"{usual} since 1970"
-    low, high = numbers.cast(pl.Float64).min(), numbers.cast(pl.Float64).max()
+    low, high = numbers.min(), numbers.max()
     if not all(_is_plausible(float(end), usual) for end in (low, high)):  # type: ignore[arg-type]
         for unit, nanoseconds in _NANOSECONDS.items():
             fits = (numbers.cast(pl.Float64) * (nanoseconds / 1e9)).is_between(*_PLAUSIBLE_SECONDS)
@@ -139,7 +139,8 @@ def _scaled(numbers: pl.Series, unit: str) -> pl.Series:
         return (numbers // 1000).clip(-_LIMIT, _LIMIT).cast(pl.Int64)
     factor = _NANOSECONDS[unit] // 1000
     wide = numbers if numbers.dtype == pl.Float64 else numbers.cast(pl.Int64, strict=False)
-    return (wide.clip(-_LIMIT // factor, _LIMIT // factor) * factor).round().cast(pl.Int64)
+    scaled = pl.lit(wide).clip(-_LIMIT // factor, _LIMIT // factor) * factor
+    return pl.select(scaled.round().cast(pl.Int64)).to_series()
 
 
 def _from_text(text: pl.Series, year: int | None) -> tuple[pl.Series, str]:

@@ -11,7 +11,7 @@ from spectrarec.arrays import Ints, rows_of
 from spectrarec.data.events import EventLog
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph
+from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.options import option
 from spectrarec.training.losses import dot
 from spectrarec.training.sampling import UnseenSampler
@@ -46,7 +46,7 @@ class BCIPMNetwork(GraphNetwork[BCIPMOptions]):
         self.bought = Graph(self.purchases, self.embedding.device)
         self.unvisited = UnseenSampler(log.matrix())
 
-    def spread(self, graph: Graph, start: Tensor, nodes: Tensor | None = None) -> Tensor:
+    def spread(self, graph: Graph, start: Tensor, nodes: Ints | None = None) -> Tensor:
         weights = [1] + [1 + 1 / layer for layer in range(1, self.options.layers + 1)]
         return graph.propagate(start, weights, unit_rows=True, nodes=nodes)
 
@@ -59,8 +59,8 @@ class BCIPMNetwork(GraphNetwork[BCIPMOptions]):
         reset, update = self.gates(torch.cat([users, items, codes], 1)).sigmoid().chunk(2, 1)
         return update * self.content(torch.cat([reset * users, items, codes], 1)).tanh(), items
 
-    def final(self, shared: Tensor, nodes: Tensor | None, user_ids: Ints) -> Tensor:
-        own = shared if nodes is None else shared.index_select(0, nodes)
+    def final(self, shared: Tensor, nodes: Ints | None, user_ids: Ints) -> Tensor:
+        own = rows_at(shared, nodes)
         both = own + self.spread(self.bought, shared, nodes)
         purchases = self.purchases[user_ids]
         counts = np.diff(purchases.indptr)
@@ -71,11 +71,11 @@ class BCIPMNetwork(GraphNetwork[BCIPMOptions]):
         users = torch.cat([(1 - mix) * summed, mix * both[: len(user_ids)]], 1)
         return torch.cat([users, torch.cat([own, both], 1)[len(user_ids) :]])
 
-    def forward(self, nodes: Tensor | None = None) -> Tensor:
+    def forward(self, nodes: Ints | None = None) -> Tensor:
         vectors = self.final(
             self.spread(self.everything, self.embedding), None, np.arange(self.users)
         )
-        return vectors if nodes is None else vectors.index_select(0, nodes)
+        return rows_at(vectors, nodes)
 
     def step(self, batch: Step) -> tuple[Tensor, Tensor]:
         """Beside its purchases, a step samples as many events of any behaviour."""

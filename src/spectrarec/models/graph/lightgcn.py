@@ -4,10 +4,11 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph
+from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.options import option
 
 
@@ -37,13 +38,13 @@ class LightGCNNetwork(GraphNetwork[LightGCNOptions]):
     def connect(self, log: EventLog) -> None:
         self.purchases = Graph(log.matrix(log.target_index), self.embedding.device)
 
-    def forward(self, nodes: Tensor | None = None) -> Tensor:
+    def forward(self, nodes: Ints | None = None) -> Tensor:
         return self.purchases.propagate(
             self.embedding, layer_mean(self.options.layers), nodes=nodes
         )
 
     def step(self, batch: Step) -> tuple[Tensor, Tensor]:
-        penalty = batch_l2(self.embedding.index_select(0, batch.nodes), batch)
+        penalty = batch_l2(rows_at(self.embedding, batch.nodes), batch)
         return self(batch.nodes), self.options.l2 * penalty
 
 

@@ -6,11 +6,12 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.lightgcn import LightGCN, batch_l2, layer_mean
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph
+from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.models.graph.spectral import xavier
 from spectrarec.options import option
 from spectrarec.training.run import Run
@@ -36,7 +37,7 @@ class MBCGCNNetwork(GraphNetwork[MBCGCNOptions]):
             Graph(log.matrix(b), self.embedding.device) for b in range(len(log.behaviors))
         ]
 
-    def forward(self, nodes: Tensor | None = None) -> Tensor:
+    def forward(self, nodes: Ints | None = None) -> Tensor:
         depths = [*self.options.layers_by_behavior, *[self.options.layers] * len(self.graphs)]
         start: Tensor = self.embedding
         total = torch.zeros_like(start)
@@ -46,10 +47,10 @@ class MBCGCNNetwork(GraphNetwork[MBCGCNOptions]):
             if index < len(self.for_users):
                 users, items = block.split([self.users, len(block) - self.users])
                 start = torch.cat([users @ self.for_users[index], items @ self.for_items[index]])
-        return total if nodes is None else total.index_select(0, nodes)
+        return rows_at(total, nodes)
 
     def step(self, batch: Step) -> tuple[Tensor, Tensor]:
-        rows = batch_l2(self.embedding.index_select(0, batch.nodes), batch)
+        rows = batch_l2(rows_at(self.embedding, batch.nodes), batch)
         matrices = (self.for_users.square().sum() + self.for_items.square().sum()) / 2
         return self(batch.nodes), self.options.l2 * (rows + matrices / len(batch.users))
 

@@ -56,7 +56,7 @@ Config = TypeVar("Config", bound=GraphOptions)
 class Step:
     """The distinct nodes of one batch, users first, and where in them each role is."""
 
-    nodes: Tensor
+    nodes: Ints
     users: Tensor
     positives: Tensor
     negatives: Tensor
@@ -83,7 +83,7 @@ class GraphNetwork(nn.Module, ABC, Generic[Config]):
         """Build the graphs."""
 
     @abstractmethod
-    def forward(self, nodes: Tensor | None = None) -> Tensor:
+    def forward(self, nodes: Ints | None = None) -> Tensor:
         """The final vectors of distinct ascending nodes, or of all."""
 
     def step(self, batch: Step) -> tuple[Tensor, Tensor | float]:
@@ -154,7 +154,7 @@ class GraphObjective:
         nodes, slots = np.unique(roles.astype(np.int64), return_inverse=True)
         sizes = [len(users), len(items), len(negatives)]
         user_slots, positive_slots, negative_slots = here(slots).split(sizes)
-        step = Step(here(nodes), user_slots, positive_slots, negative_slots, users, items, rng)
+        step = Step(nodes, user_slots, positive_slots, negative_slots, users, items, rng)
         vectors, own_loss = network.step(step)
         user, positive, negative = vectors.index_select(0, here(slots)).split(sizes)
         if correction is None:

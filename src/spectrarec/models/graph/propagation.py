@@ -9,9 +9,10 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from spectrarec.arrays import Floats, rows_of
+from spectrarec.arrays import Floats, Ints, rows_of
 
 _TINY = 1e-12
+_FEW_NODES = 0.2  # below this share, cutting rows out of a graph costs less than it saves
 
 
 class Sparse:
@@ -60,7 +61,8 @@ class Graph(Sparse):
             np.concatenate([of_users.indices + edges.shape[0], of_items.indices]),
             np.concatenate([of_users.indptr, of_items.indptr[1:] + edges.nnz]),
         )
-        super().__init__(csr_array(parts, (sum(edges.shape),) * 2), device)
+        self.matrix = csr_array(parts, (sum(edges.shape),) * 2)
+        super().__init__(self.matrix, device)
 
     def multiply(self, dense: Tensor) -> Tensor:
         """A product that gradients pass through."""
@@ -72,7 +74,7 @@ class Graph(Sparse):
         weights: Sequence[float],
         *,
         unit_rows: bool = False,
-        nodes: Tensor | None = None,
+        nodes: Ints | None = None,
     ) -> Tensor:
         """The weighted sum of `start` and its successive products, for distinct `nodes` or all.
 
@@ -81,16 +83,23 @@ class Graph(Sparse):
         result: Tensor = _Propagation.apply(start, self, weights, unit_rows, nodes)  # type: ignore[no-untyped-call]
         return result
 
-    def layers(
-        self, start: Tensor, count: int, unit_rows: bool
-    ) -> Iterator[tuple[Tensor, Tensor | None]]:
-        """Each successive product, and the factors by which its rows were scaled."""
-        for _ in range(count):
-            start, scale = self @ start, None
-            if unit_rows:
-                scale = start.norm(dim=1, keepdim=True).clamp_(min=_TINY).reciprocal_()
-                start.mul_(scale)
-            yield start, scale
+
+def layers(
+    start: Tensor, matrices: Sequence[Sparse], unit_rows: bool
+) -> Iterator[tuple[Tensor, Tensor | None]]:
+    """Each successive product, and the factors by which its rows were scaled."""
+    for matrix in matrices:
+        start, scale = matrix @ start, None
+        if unit_rows:
+            scale = start.norm(dim=1, keepdim=True).clamp_(min=_TINY).reciprocal_()
+            start.mul_(scale)
+        yield start, scale
+
+
+def rows_at(table: Tensor, nodes: Ints | None) -> Tensor:
+    if nodes is None:
+        return table
+    return table.index_select(0, torch.as_tensor(nodes, device=table.device))
 
 
 class _Propagation(torch.autograd.Function):
@@ -103,35 +112,40 @@ class _Propagation(torch.autograd.Function):
         graph: Graph,
         weights: Sequence[float],
         unit_rows: bool,
-        nodes: Tensor | None,
+        nodes: Ints | None,
     ) -> Tensor:
-        def wanted(layer: Tensor) -> Tensor:
-            return layer if nodes is None else layer.index_select(0, nodes)
-
-        total, kept = wanted(start) * weights[0], []
-        layers = graph.layers(start, len(weights) - 1, unit_rows)
-        for weight, (layer, scale) in zip(weights[1:], layers, strict=True):
-            total.add_(wanted(layer), alpha=weight)
-            kept.append((layer, scale) if unit_rows and ctx.needs_input_grad[0] else None)
-        ctx.parts = graph, weights, nodes, kept, start.shape
+        there: list[Sparse] = [graph] * (len(weights) - 1)
+        back = there.copy()
+        if there and nodes is not None and len(nodes) < _FEW_NODES * len(start):
+            # Nothing reads the last layer's other rows.
+            rows = graph.matrix[nodes]
+            there[-1], back[-1] = Sparse(rows, start.device), Sparse(rows.T.tocsr(), start.device)
+        total, steps = rows_at(start, nodes) * weights[0], []
+        made = layers(start, there, unit_rows)
+        for weight, matrix, (layer, scale) in zip(weights[1:], back, made, strict=True):
+            total.add_(rows_at(layer, nodes) if matrix is graph else layer, alpha=weight)
+            if ctx.needs_input_grad[0]:
+                steps.append((weight, matrix, layer if unit_rows else None, scale))
+        ctx.parts = graph, weights[0], nodes, steps, start.shape
         return total
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        graph, weights, nodes, kept, shape = ctx.parts
+        graph, first_weight, nodes, steps, shape = ctx.parts
         direct = gradients[0].contiguous()
 
-        def plus_direct(flow: Tensor, weight: float) -> Tensor:
+        def plus_direct(flow: Tensor | None, weight: float) -> Tensor:
+            flow = direct.new_zeros(shape) if flow is None else flow
             if nodes is None:
                 return flow.add_(direct, alpha=weight)
-            return flow.index_add_(0, nodes, direct if weight == 1 else direct * weight)
+            index = torch.as_tensor(nodes, device=direct.device)
+            return flow.index_add_(0, index, direct if weight == 1 else direct * weight)
 
-        flow = direct.new_zeros(shape)
-        for weight, scaling in zip(weights[:0:-1], reversed(kept), strict=True):
-            flow = plus_direct(flow, weight)
-            if scaling:
-                layer, scale = scaling
+        flow = None
+        for weight, matrix, layer, scale in reversed(steps):
+            flow = plus_direct(flow, weight) if matrix is graph else direct * weight
+            if layer is not None:
                 along = torch.linalg.vecdot(layer, flow)[:, None]
                 flow.addcmul_(layer, along, value=-1).mul_(scale)
-            flow = graph @ flow
-        return plus_direct(flow, weights[0]), None, None, None, None
+            flow = matrix @ flow
+        return plus_direct(flow, first_weight), None, None, None, None

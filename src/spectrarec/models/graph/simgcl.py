@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.lightgcn import batch_l2
@@ -28,7 +29,7 @@ class SimGCLNetwork(GraphNetwork[SimGCLOptions]):
     def connect(self, log: EventLog) -> None:
         self.purchases = Graph(log.matrix(log.target_index), self.embedding.device)
 
-    def forward(self, nodes: Tensor | None = None) -> Tensor:
+    def forward(self, nodes: Ints | None = None) -> Tensor:
         weights = [0] + [1 / self.options.layers] * self.options.layers
         return self.purchases.propagate(self.embedding, weights, nodes=nodes)
 

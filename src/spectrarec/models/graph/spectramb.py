@@ -7,11 +7,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.models.graph.attention import AttentionKind, ContextAttention
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions
-from spectrarec.models.graph.propagation import Graph, inverse_root
+from spectrarec.models.graph.propagation import Graph, inverse_root, layers
 from spectrarec.models.graph.spectral import FilterKind, ViewFilter
 from spectrarec.models.vectors import weighted_sums
 from spectrarec.options import option
@@ -107,7 +108,7 @@ class SpectraMBNetwork(GraphNetwork[SpectraMBOptions]):
         edges = [*map(log.matrix, range(len(log.behaviors))), log.matrix()]
         self.views = [Graph(matrix, self.embedding.device) for matrix in edges]
 
-    def raw(self, nodes: Tensor | None = None) -> list[Tensor]:
+    def raw(self, nodes: Ints | None = None) -> list[Tensor]:
         """Equations 2 and 3, for each view."""
         weights = [self.layer_weight] * (self.options.layers + 1)
         unit_rows = self.options.unit_layers
@@ -125,7 +126,7 @@ class SpectraMBNetwork(GraphNetwork[SpectraMBOptions]):
         final = torch.add(options.alpha * raw[-1], weighted, alpha=share)
         return torch.add(final, context.squeeze(0), alpha=options.gamma) if options.gamma else final
 
-    def forward(self, nodes: Tensor | None = None) -> Tensor:
+    def forward(self, nodes: Ints | None = None) -> Tensor:
         # Fusion treats nodes one by one, so it runs in blocks that stay in the cache.
         views = [view.split(_NODES_PER_BLOCK) for view in self.raw(nodes)]
         return torch.cat([self.fuse(*block) for block in zip(*views, strict=True)])
@@ -156,11 +157,11 @@ class SpectraMB(GraphRecommender[SpectraMBOptions]):
             in_view = (history.behavior == index) | (index == len(self.log.behaviors))
             edges = Pairs.of(rows, history.row[in_view], history.item[in_view])
             weights = inverse_root(edges.lengths)[edges.row]
-            layers = weighted_sums(item_layers, edges.item, edges.lengths, weights)
-            layers = layers.view(rows, self.options.layers, -1)
+            own_layers = weighted_sums(item_layers, edges.item, edges.lengths, weights)
+            own_layers = own_layers.view(rows, self.options.layers, -1)
             if self.options.unit_layers:
-                layers = functional.normalize(layers, dim=2)
-            raw.append(network.layer_weight * (own + layers.sum(1)))
+                own_layers = functional.normalize(own_layers, dim=2)
+            raw.append(network.layer_weight * (own + own_layers.sum(1)))
         return network.fuse(*raw)
 
     def item_layers(self) -> list[Tensor]:
@@ -170,9 +171,11 @@ class SpectraMB(GraphRecommender[SpectraMBOptions]):
             if not network.views:
                 network.connect(self.log)
             for view in network.views:
-                later = view.layers(network.embedding, options.layers - 1, options.unit_layers)
-                layers = [network.embedding.detach(), *(layer for layer, _ in later)]
+                later = layers(
+                    network.embedding, [view] * (options.layers - 1), options.unit_layers
+                )
+                passed = [network.embedding.detach(), *(layer for layer, _ in later)]
                 scale = torch.as_tensor(inverse_root(view.item_degrees), device=self.device)
-                tables.append(torch.cat([t[network.users :] for t in layers], 1) * scale[:, None])
+                tables.append(torch.cat([t[network.users :] for t in passed], 1) * scale[:, None])
             self._item_layers = tables
         return self._item_layers

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph
+from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.options import option
 from spectrarec.training.losses import dot, log_partition
 from spectrarec.training.sampling import UnseenSampler
@@ -65,7 +66,7 @@ class UIPLNetwork(GraphNetwork[UIPLOptions]):
         """Users' invariant and residual parts by environment, all items, and the KL term."""
         weights = [1] * (self.options.layers + 1)
         shared = self.graphs[-1].propagate(self.embedding, weights, unit_rows=True)
-        nodes = self.here(np.append(user_ids, np.arange(self.users, len(shared))))
+        nodes = np.append(user_ids, np.arange(self.users, len(shared)))
         views = torch.stack(
             [g.propagate(shared, weights, unit_rows=True, nodes=nodes) for g in self.graphs]
         )
@@ -81,10 +82,10 @@ class UIPLNetwork(GraphNetwork[UIPLOptions]):
             kl,
         )
 
-    def forward(self, nodes: Tensor | None = None) -> Tensor:
+    def forward(self, nodes: Ints | None = None) -> Tensor:
         invariant, residual, items, _ = self.parts(np.arange(self.users))
         vectors = torch.cat([invariant.mean(0) + residual[self.log.target_index], items])
-        return vectors if nodes is None else vectors.index_select(0, nodes)
+        return rows_at(vectors, nodes)
 
     def step(self, batch: Step) -> tuple[Tensor, Tensor]:
         options, history, target = self.options, self.log.history, self.log.target_index
@@ -115,7 +116,7 @@ class UIPLNetwork(GraphNetwork[UIPLOptions]):
             + options.contrast * contrast
             + options.l2 * self.table_norms()
         )
-        chosen = items.index_select(0, batch.nodes[len(user_ids) :] - self.users)
+        chosen = rows_at(items, batch.nodes[len(user_ids) :] - self.users)
         return torch.cat([invariant.mean(0) + residual[target], chosen]), loss
 
 

@@ -49,7 +49,7 @@ class Hybrid(Recommender[HybridOptions]):
             source.observe(log)
 
     def learn(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
-        self.sources = self._sources_for(log)
+        self.sources = self.sources_for(log)
         teacher = Teacher(self.sources, self.options, log, run)
         self.ranker = teacher.new_ranker(valid)
         if self.ranker is None:
@@ -69,7 +69,7 @@ class Hybrid(Recommender[HybridOptions]):
             self.validation = beside_simple_rules(self, valid)
         self.curve = [epoch for source in self.sources for epoch in source.curve] + self.curve
 
-    def _sources_for(self, log: EventLog) -> list[Recommender[Any]]:
+    def sources_for(self, log: EventLog) -> list[Recommender[Any]]:
         ordered = log.timed and log.history.moments_after.any()
         sources = [self.options.source(name) for name in self.options.sources]
         for source in sources:
@@ -91,7 +91,7 @@ class Hybrid(Recommender[HybridOptions]):
             self.ranker.load_state_dict(weights)
             self.ranker.to(self.device)
         stand_in = self.validation.get("stand_in")
-        self.sources = [create(stand_in)] if stand_in else self._sources_for(log)
+        self.sources = [create(stand_in)] if stand_in else self.sources_for(log)
         for source in self.sources:
             source.restore(log, part_of(state, f"{source.name}."))
 

@@ -12,9 +12,11 @@ from spectrarec.training.options import LoopOptions
 
 COUNTING_SOURCES = ("recent", "trending", "itemknn", "cobought", "nextitem", "svd")
 NEURAL_SOURCES = ("spectramb", "sasrec")
-# As a source, a trained model gets less time than on its own.
+# As a source, a model gets less time than on its own.
 _AS_SOURCE: dict[str, dict[str, Any]] = {
-    "spectramb": {"dim": 64, "epochs": 5, "patience": 2, "validation_users": 2000},
+    "cobought": {"neighbors": 40},
+    "svd": {"dim": 64},
+    "spectramb": {"dim": 64, "epochs": 5, "most_steps": 10, "validation_users": 2000},
     "sasrec": {"epochs": 20, "patience": 2, "validation_users": 2000},
 }
 

@@ -11,9 +11,9 @@ from spectrarec.training.options import TrainingOptions
 ONE_PASS_PER_LABEL = {"batch_size": 512, "lookahead": 3}
 ALL_POSITIONS_PER_PASS = {
     "batch_size": 2048,
-    "learning_rate": 6e-3,
+    "learning_rate": 8e-3,
     "dropout": 0.5,
-    "averaging": 2.0,
+    "averaging": 3.0,
 }
 
 

@@ -1,0 +1,98 @@
+"""What the benchmarks share: tasks, fresh processes, timing and tables."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import spectrarec as sr
+from spectrarec.data.splits import cut_at, cut_last, cut_random, purchase_quantile
+
+COMMAND = [sys.executable, "-m", "spectrarec"]
+
+
+@dataclass(frozen=True)
+class Task:
+    """A folder with train.csv.gz, test.csv and perhaps valid.csv."""
+
+    folder: Path
+
+    @property
+    def name(self):
+        return self.folder.name
+
+    @property
+    def at(self):
+        """A `-next` task cuts each user at a moment of their own."""
+        return "last-event" if self.name.endswith("-next") else None
+
+    @property
+    def known_files(self):
+        return [p for p in (self.folder / "train.csv.gz", self.folder / "valid.csv") if p.exists()]
+
+    def parts(self, held_out):
+        """What to train on, and what to score: the test file, or a cut made in the task's way."""
+        log = sr.read_events(self.known_files)
+        if held_out == "test":
+            return log, sr.read_events(self.folder / "test.csv")
+        if not log.timed:
+            cut = cut_random(log, np.random.default_rng(99))
+        else:
+            cut = cut_last(log) if self.at else cut_at(log, purchase_quantile(log, 0.8))
+        return cut.visible.compact(), cut.hidden.compact()
+
+
+def tasks_in(folder, names=None):
+    found = [Task(path.parent) for path in sorted(Path(folder).glob("*/test.csv"))]
+    return [task for task in found if not names or task.name in names]
+
+
+def by_pairs(lists, held, users):
+    """HR@10 and NDCG@10 as means over the held-out pairs of known users, as papers give them."""
+    keys = ["user_id", "item_id"]
+    pairs = held.to_frame().select(keys).unique().filter(pl.col("user_id").is_in(users))
+    ranks = pairs.join(lists.filter(pl.col("rank") <= 10), on=keys)["rank"].to_numpy()
+    return len(ranks) / len(pairs), float((1 / np.log2(ranks + 1)).sum() / len(pairs))
+
+
+def run(command, **settings):
+    """Seconds, peak GiB and output of a fresh process."""
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as errors:
+        arguments = [str(part) for part in command]
+        process = subprocess.Popen(
+            arguments, stdout=subprocess.PIPE, stderr=errors, text=True, **settings
+        )
+        with process.stdout:
+            output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        if process.returncode:
+            errors.seek(0)
+            raise RuntimeError(f"{arguments} failed:\n{errors.read()[-3000:]}")
+    unit = 1 if sys.platform == "darwin" else 1024
+    return time.perf_counter() - started, usage.ru_maxrss * unit / 2**30, output
+
+
+def fastest(work, repeats=3):
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,29 @@
+"""Seconds per full epoch of the sequential models, and their size, against the window."""
+
+import argparse
+from pathlib import Path
+
+import spectrarec as sr
+from benchmarks.common import Task, header, row
+from spectrarec.training.run import Run
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("task", type=Path)
+    parser.add_argument("--window", type=int, action="append")
+    parser.add_argument("--model", action="append")
+    given = parser.parse_args()
+    log = sr.read_events(Task(given.task).known_files)
+    header("Model", "Window", "Seconds per epoch", "Parameters, without item vectors")
+    for name in given.model or ("sasrec", "pdb4rec"):
+        for window in given.window or (15, 31, 50):
+            whole = {"windows_per_user": None, "most_steps": None}
+            model = sr.create(name, dim=64, layers=2, window=window, epochs=1, **whole)
+            model.train_anew(log, None, Run())
+            size = sum(w.numel() for w in model.network.parameters()) - model.network.items.numel()
+            row(name, window, f"{model.curve[0].seconds:.1f}", f"{size:,}")
+
+
+if __name__ == "__main__":
+    main()

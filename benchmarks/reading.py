@@ -1,0 +1,45 @@
+"""Reading a large simulated CSV, beside a bare `polars.read_csv` of it."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import spectrarec as sr
+from benchmarks.common import fastest, header, row
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=20_000_000)
+    rows, rng = parser.parse_args().rows, np.random.default_rng(0)
+    frame = pl.DataFrame(
+        {
+            "user_id": rng.integers(rows // 40, size=rows),
+            "item_id": (rows // 100 * rng.random(rows) ** 2).astype(int),
+            "behavior": pl.Series(["view"] * 8 + ["cart", "buy"]).gather(
+                rng.integers(10, size=rows)
+            ),
+            "timestamp": 1_700_000_000 + np.sort(rng.integers(90 * 86_400, size=rows)),
+        }
+    )
+    as_text = (
+        ("u-" + pl.col("user_id").cast(pl.String)).alias("user_id"),
+        ("sku-" + pl.col("item_id").cast(pl.String)).alias("item_id"),
+    )
+    header("Ids", "read_events s", "polars.read_csv s", "Ratio")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "events.csv"
+        for label, columns in (("numbers", ()), ("text", as_text)):
+            frame.with_columns(*columns).write_csv(path)
+            bare, ours = (
+                fastest(lambda: pl.read_csv(path), 2),
+                fastest(lambda: sr.read_events(path), 2),
+            )
+            row(label, f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.1f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,145 @@
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import spectrarec as sr
+from spectrarec.errors import DataWarning, ModelFolderError
+from spectrarec.storage.tables import write_table
+
+SAVED = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    trained("itemknn").save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("name", ["hybrid", "pdb4rec"])
+def test_a_format_1_model_still_gives_its_lists(name):
+    """These files stand for users' saved models. Never regenerate them after a release."""
+    expected = pl.read_csv(SAVED / f"{name}-lists.csv")
+    lists = sr.load(SAVED / name).recommend(expected["user_id"].unique(maintain_order=True), 3)
+    assert_frame_equal(lists, expected, check_dtypes=False, rel_tol=1e-3, abs_tol=1e-3)
+
+
+@pytest.mark.parametrize("part", ["manifest", "weights", "events", "users", "items"])
+@pytest.mark.parametrize("damage", ["cut short", "one bit", "deleted"])
+def test_damage_is_refused_clearly(folder, part, damage):
+    path = next(folder.glob(f"{part}*"))
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content if damage == "one bit" else content[:20])
+    if damage == "deleted":
+        path.unlink()
+    with pytest.raises(ModelFolderError, match=r"damaged|not a saved model"):
+        sr.load(folder)
+
+
+def test_a_newer_format_asks_for_an_upgrade(tmp_path):
+    manifest = shutil.copytree(SAVED / "hybrid", tmp_path / "model") / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
+    with pytest.raises(ModelFolderError, match=r"format 99.*Upgrade"):
+        sr.load(tmp_path / "model")
+
+
+@pytest.mark.parametrize("name", ["thesis.txt", "manifest.json"])
+def test_a_folder_that_is_not_a_model_is_never_overwritten(trained, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(ModelFolderError, match="not a model folder"):
+        trained("popular").save(tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_a_new_model_replaces_only_the_old_ones_files(trained, folder):
+    (folder / "notes.txt").write_text("mine")
+    trained("svd").save(folder)
+    assert sr.load(folder).name == "svd"
+    assert len(list(folder.glob("weights*"))) == 1
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+@pytest.mark.parametrize("files_written", range(5))
+def test_a_failed_save_leaves_the_earlier_model(shop, folder, monkeypatch, failure, files_written):
+    before, allowed = sr.load(folder).recommend(), iter(range(files_written))
+
+    def sync(_):
+        if next(allowed, None) is None:
+            raise failure
+
+    monkeypatch.setattr(os, "fsync", sync)
+    with pytest.raises(type(failure)):
+        sr.create("popular").fit(shop).save(folder)
+    assert sr.load(folder).recommend().equals(before)
+    assert not list(folder.glob(".*.partial"))
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".json"])
+def test_a_full_disk_leaves_the_earlier_output(folder, tmp_path, suffix):
+    out = tmp_path / f"lists{suffix}"
+    out.write_text("earlier")
+    limited = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (999, 999))"
+    limited += "; import spectrarec.cli.main as c; c.main()"
+    ended = subprocess.run(
+        [sys.executable, "-B", "-c", limited, "recommend", folder, "--out", out],
+        capture_output=True,
+        text=True,
+    )
+    assert (ended.returncode, out.read_text()) == (1, "earlier")
+    assert ended.stderr.startswith("Error: ")
+
+
+def test_csv_keeps_formulas_as_text_and_other_ids_as_they_are(tmp_path):
+    table = pl.DataFrame({"item_id": ["=1+1", "@sum", "+cmd|x", "-Xk3", "-5", "a=b"]})
+    with pytest.warns(DataWarning, match="formulas"):
+        write_table(table, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split()[1:] == [
+        "'=1+1",
+        "'@sum",
+        "'+cmd|x",
+        "-Xk3",
+        "-5",
+        "a=b",
+    ]
+    write_table(table, tmp_path / "out.parquet")
+    assert pl.read_parquet(tmp_path / "out.parquet").equals(table)
+
+
+TRAINER = """
+import itertools, sys, spectrarec as sr
+shop = sr.simulate_shop(60, 50, 20)
+for seed in itertools.count():
+    model = sr.LightGCN(dim=4, epochs=2)
+    model.fit(shop, seed=seed % 3, checkpoints=sys.argv[1] + "/.checkpoints").save(sys.argv[1])
+    if not seed:
+        print(flush=True)
+"""
+
+
+@pytest.mark.slow
+def test_a_hundred_kills_each_leave_a_whole_model(tmp_path):
+    shop, rng, found = sr.simulate_shop(60, 50, 20), np.random.default_rng(0), set()
+    expected = [sr.LightGCN(dim=4, epochs=2).fit(shop, seed=seed).recommend() for seed in range(3)]
+    for _ in range(100):
+        with subprocess.Popen(
+            [sys.executable, "-c", TRAINER, tmp_path], stdout=subprocess.PIPE
+        ) as trainer:
+            assert trainer.stdout.readline()
+            time.sleep(rng.uniform(0, 0.4))
+            trainer.send_signal(signal.SIGKILL)
+        model = sr.load(tmp_path)
+        assert_frame_equal(model.recommend(), expected[model.seed], abs_tol=1e-4)
+        found.add(model.seed)
+    assert len(found) > 1
