@@ -131,7 +131,7 @@ STUDIES = {
     ),
     "mutual-information": Study(
         "Mutual information between vectors and behaviours",
-        "Filtered vectors tell more of the target behaviour.",
+        "The vectors tell most of the target behaviour, although it is the rarest.",
         "spectramb",
         changes(),
         probe="mutual_information",

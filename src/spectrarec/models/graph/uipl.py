@@ -25,7 +25,7 @@ class UIPLOptions(GraphOptions):
     DEFAULTS: ClassVar[dict[str, Any]] = {
         "layers": 2,
         "batch_size": 8192,
-        "learning_rate": 1e-3,
+        "learning_rate": 2e-3,
         "deviation": 0.012,
         "negative_pool": "unvisited",
     }
