@@ -22,9 +22,14 @@ from spectrarec.models.registry import MODELS, model_class
 def awkward(shop):
     """Long text ids, one user with a fifth of the events, and eight behaviours."""
     frame, rng = shop.to_frame(), np.random.default_rng(0)
-    kinds = pl.Series(["view", "click", "search", "zoom", "share", "wish"]).gather(rng.integers(6, size=len(shop)))
+    kinds = pl.Series(["view", "click", "search", "zoom", "share", "wish"]).gather(
+        rng.integers(6, size=len(shop))
+    )
     return frame.with_columns(
-        user_id=pl.when(pl.Series(rng.random(len(shop)) < 0.2)).then(pl.lit("bot")).otherwise("user_id").str.pad_start(64, "u"),
+        user_id=pl.when(pl.Series(rng.random(len(shop)) < 0.2))
+        .then(pl.lit("bot"))
+        .otherwise("user_id")
+        .str.pad_start(64, "u"),
         item_id=pl.col("item_id").str.pad_start(120, "i"),
         behavior=pl.when(behavior="view").then(kinds).otherwise("behavior"),
     )
@@ -40,7 +45,12 @@ LOGS = {
 def measure(frame, folder, each_model):
     """Yields feature, interface, seconds, and the floor's name and seconds."""
     split = sr.leave_last_out(sr.read_events(frame))
-    log, events, test, saved = split.before_test, folder / "events.csv", folder / "test.csv", folder / "model"
+    log, events, test, saved = (
+        split.before_test,
+        folder / "events.csv",
+        folder / "test.csv",
+        folder / "model",
+    )
     log.to_frame().write_csv(events)
     split.test.to_frame().write_csv(test)
 
@@ -51,16 +61,40 @@ def measure(frame, folder, each_model):
         return run([*COMMAND, *arguments])[0]
 
     imports = "import torch, polars", python("import torch, polars")
-    yield "--help", "command", command("--help"), "import typer, pydantic", python("import typer.rich_utils, pydantic.main")
+    yield (
+        "--help",
+        "command",
+        command("--help"),
+        "import typer, pydantic",
+        python("import typer.rich_utils, pydantic.main"),
+    )
     bare = f"import polars; polars.read_csv({str(events)!r}, try_parse_dates=True)"
-    yield "inspect", "command", command("inspect", events), "read_csv, in a new process", python(bare)
-    yield "read", "Python", fastest(lambda: sr.read_events(events)), "read_csv", fastest(lambda: pl.read_csv(events, try_parse_dates=True))
+    yield (
+        "inspect",
+        "command",
+        command("inspect", events),
+        "read_csv, in a new process",
+        python(bare),
+    )
+    yield (
+        "read",
+        "Python",
+        fastest(lambda: sr.read_events(events)),
+        "read_csv",
+        fastest(lambda: pl.read_csv(events, try_parse_dates=True)),
+    )
     yield "train hybrid", "command", command("train", events, "--out", saved), *imports
     for name in MODELS if each_model else ():
         trained = "epochs" in model_class(name).options_type.model_fields
         if name != "hybrid" and not (name == "uipl" and len(log.behaviors) > 5):
             model = sr.create(name, **({"epochs": 1} if trained else {}))
-            yield f"train {name}" + ", 1 epoch" * trained, "Python", fastest(lambda: model.fit(log, split.test), 1), "", None  # noqa: B023
+            yield (
+                f"train {name}" + ", 1 epoch" * trained,
+                "Python",
+                fastest(lambda: model.fit(log, split.test), 1),
+                "",
+                None,
+            )  # noqa: B023
 
     model, user, items = sr.load(saved), log.users.text[3], log.items.text
     guest = [{"item_id": item, "behavior": "cart"} for item in items[:5]]
@@ -75,7 +109,12 @@ def measure(frame, folder, each_model):
         yield label, "Python", fastest(lambda: model.recommend(**asked), 10), "", None  # noqa: B023
     everyone = "all users", fastest(model.recommend, 1)
     yield "all users", "Python", everyone[1], "", None
-    yield "all users, explained", "Python", fastest(lambda: model.recommend(explain=True), 1), *everyone
+    yield (
+        "all users, explained",
+        "Python",
+        fastest(lambda: model.recommend(explain=True), 1),
+        *everyone,
+    )
     yield "evaluate", "Python", fastest(lambda: str(sr.evaluate(model, split.test)), 1), *everyone
     yield "similar", "Python", fastest(lambda: model.similar(items[0]), 10), "", None
     yield "export", "Python", fastest(lambda: model.export(folder / "vectors")), "", None
@@ -93,8 +132,18 @@ def measure(frame, folder, each_model):
         empty = "empty route", fastest(lambda: client.post("/empty"), 20)
         for label, asked in requests.items():
             body = {key.replace("users", "user_id"): value for key, value in asked.items()}
-            yield label, "HTTP", fastest(lambda: client.post("/v1/recommend", json=body).raise_for_status(), 20), *empty  # noqa: B023
-        yield "similar", "HTTP", fastest(lambda: client.get(f"/v1/items/{items[0]}/similar").raise_for_status(), 20), *empty
+            yield (
+                label,
+                "HTTP",
+                fastest(lambda: client.post("/v1/recommend", json=body).raise_for_status(), 20),
+                *empty,
+            )  # noqa: B023
+        yield (
+            "similar",
+            "HTTP",
+            fastest(lambda: client.get(f"/v1/items/{items[0]}/similar").raise_for_status(), 20),
+            *empty,
+        )
 
 
 def main():
@@ -105,7 +154,9 @@ def main():
     names = given.log or list(LOGS)
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            for feature, interface, seconds, floor, least in measure(LOGS[name](), Path(folder), given.each_model):
+            for feature, interface, seconds, floor, least in measure(
+                LOGS[name](), Path(folder), given.each_model
+            ):
                 cell = f"{1000 * seconds:,.0f}" + (f" ({seconds / least:.1f}x)" if least else "")
                 table.setdefault((feature, interface, floor), {})[name] = cell
     header("Feature", "Interface", "Floor", *(f"{name}, ms" for name in names))

@@ -34,7 +34,11 @@ def commands():
         own = [p for p in command.params if p.name not in ReadOptions.model_fields]
         arguments = [p.metavar for p in own if p.param_type_name == "argument"]
         rows = [
-            (f"`{p.opts[0]}`", "required" if p.required else value(p.default) if p.default else "", p.help or "")
+            (
+                f"`{p.opts[0]}`",
+                "required" if p.required else value(p.default) if p.default else "",
+                p.help or "",
+            )
             for p in own
             if p.param_type_name == "option"
         ]
@@ -47,7 +51,11 @@ def options(kind, inherited=()):
     defaults = kind().model_dump()
     return table(
         ("Option", "Default", "Meaning"),
-        [(f"`{name}`", value(defaults[name]), field.description) for name, field in kind.model_fields.items() if name not in inherited],
+        [
+            (f"`{name}`", value(defaults[name]), field.description)
+            for name, field in kind.model_fields.items()
+            if name not in inherited
+        ],
     )
 
 
@@ -60,9 +68,15 @@ def models():
         kind = model.options_type
         shared = {}
         for family in FAMILIES.values():
-            if issubclass(kind, family) or (family is TrainingOptions and "epochs" in kind.model_fields):
+            if issubclass(kind, family) or (
+                family is TrainingOptions and "epochs" in kind.model_fields
+            ):
                 shared |= family().model_dump()
-        own = [f"`{key}={json.dumps(v)}`" for key, v in kind().model_dump().items() if shared.get(key, v) != v]
+        own = [
+            f"`{key}={json.dumps(v)}`"
+            for key, v in kind().model_dump().items()
+            if shared.get(key, v) != v
+        ]
         yield f"### {name}\n\n`sr.{model.__name__}`. {model.__doc__}\n"
         yield f"Its own defaults: {', '.join(own)}.\n" if own else ""
         yield options(kind, shared)

@@ -85,6 +85,26 @@ def test_it_learns_that_groceries_are_bought_again():
     assert (first["reason"] == "bought before").mean() > 0.9
 
 
+@pytest.mark.parametrize(("baskets", "size"), [(1, 4), (2, 1)])
+def test_it_learns_from_a_log_of_few_orders_per_user(baskets, size, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [
+        f"u{user} i{user % 30}-{item} buy {1000 * (step // size) + user}"
+        for user in range(600)
+        for step, item in enumerate(rng.permutation(6)[: baskets * size])
+    ]
+    model = quick("hybrid").fit(log_of(*rows))
+    assert model.validation["hit_rate@10"]["hybrid"] > 0.9
+    model.save(tmp_path)
+    assert sr.load(tmp_path).recommend().equals(model.recommend())
+
+
+def test_one_wrong_clock_changes_no_other_list(trained):
+    model, users = trained("hybrid"), ["user-1", "user-2"]
+    odd = [{"user_id": "user-2", "item_id": "tea-1", "behavior": "view", "timestamp": "2099-01-01"}]
+    assert listed(model.recommend(users, events=odd))[:10] == listed(model.recommend("user-1"))
+
+
 def test_reasons_are_true(trained):
     model = trained("hybrid")
     events, checked = model.log.to_frame(), set()

@@ -27,7 +27,9 @@ def running(model, folder, *flags):
     transport = httpx.HTTPTransport(retries=8)
     with (
         subprocess.Popen(command, env=os.environ | {"SPECTRAREC_API_KEY": ""}) as server,
-        httpx.Client(base_url=f"http://127.0.0.1:{port}", transport=transport, timeout=60) as client,
+        httpx.Client(
+            base_url=f"http://127.0.0.1:{port}", transport=transport, timeout=60
+        ) as client,
     ):
         try:
             client.get("/health/ready").raise_for_status()
@@ -46,9 +48,19 @@ def test_the_manuals_curl_examples(trained, tmp_path):
 
 def test_schemathesis_finds_no_server_error(trained, tmp_path):
     with running(trained("hybrid"), tmp_path / "model") as (_, client):
-        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}/openapi.json"]
+        command = [
+            sys.executable,
+            "-m",
+            "schemathesis.cli",
+            "run",
+            f"{client.base_url}/openapi.json",
+        ]
         checks = "not_a_server_error,response_schema_conformance"
-        subprocess.run([*command, "--checks", checks, "--max-examples", "100", "--seed", "0"], cwd=tmp_path, check=True)
+        subprocess.run(
+            [*command, "--checks", checks, "--max-examples", "100", "--seed", "0"],
+            cwd=tmp_path,
+            check=True,
+        )
 
 
 def test_two_workers_share_metrics_and_follow_the_folder(trained, tmp_path):

@@ -30,4 +30,4 @@ def read_part(
 
     if given is None and (given := published_split(files, part)):
         tell(f"Note: {given} is the folder's published {part} split.")
-    return None if given is None else read_related(given, log, reading)
+    return None if given is None else read_related(given, log, part, reading)

@@ -107,7 +107,7 @@ def evaluate(
     from spectrarec.evaluation import evaluate as evaluation
 
     model = load(folder, device)
-    later = read_related(test, model.log, reading)
+    later = read_related(test, model.log, "test", reading)
     result = evaluation.evaluate(model, later, k or (10, 20), exclude_seen=exclude_seen, at=at)
     if as_json:
         print_json(result.to_dict())

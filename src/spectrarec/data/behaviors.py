@@ -39,6 +39,18 @@ class BehaviorRules(Options):
     def _clean_drops(cls, drop: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(clean_name, drop))
 
+    def then(self, later: "BehaviorRules") -> "BehaviorRules":
+        """These rules, followed by others."""
+        rename = later.rename | {
+            old: later.rename.get(new, new) for old, new in self.rename.items()
+        }
+        drop = (
+            *self.drop,
+            *later.drop,
+            *(old for old, new in self.rename.items() if new in later.drop),
+        )
+        return self.model_copy(update={"rename": rename, "drop": drop})
+
     def apply(self, name: object) -> str | None:
         """The behaviour that a name in a file stands for; None if it is dropped."""
         cleaned = clean_name(name)

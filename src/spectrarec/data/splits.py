@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import polars as pl
 
-from spectrarec.arrays import Ints, Mask, locate, run_starts
+from spectrarec.arrays import Ints, Mask, run_starts
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import SECOND
+from spectrarec.data.histories import DAY, SECOND
 from spectrarec.errors import InputError
 
 _NEVER = np.iinfo(np.int64).max
@@ -68,6 +69,8 @@ def leave_last_out(events: EventLog, gap: float = 0) -> Split:
     `gap` hides that many seconds more, and with them the visit in which the purchase was made.
     """
     _require_time(events, "leave_last_out")
+    if gap < 0:
+        raise InputError(f"The gap must be at least 0 seconds, not {gap}.")
     last = cut_last(events, gap=int(gap * SECOND))
     return _split(cut_last(last.visible, gap=int(gap * SECOND)), last)
 
@@ -121,6 +124,13 @@ def cut_last(
     return Cut(log, history.time < moment[history.row] - gap, later & _marks(log, held))
 
 
+def cut_from(log: EventLog, held: Mask) -> Cut:
+    """Hide each user's events from the first of theirs that is marked."""
+    history, moment = log.history, np.full(len(log.users), _NEVER)
+    np.minimum.at(moment, history.row[held], history.time[held])
+    return Cut(log, history.time < moment[history.row], held)
+
+
 def cut_random(
     log: EventLog, rng: np.random.Generator, users: Mask | None = None, among: Mask | None = None
 ) -> Cut:
@@ -147,17 +157,25 @@ def cut_for_validation(log: EventLog, rng: np.random.Generator, most_users: int)
 
 
 def shared_purchases(log: EventLog, other: EventLog) -> Mask:
-    """Marks the purchases in `log` that `other` holds too, at the same time if both have times."""
-    user = other.users.find(log.users.text)[log.history.row]
-    item = other.items.find(log.items.text)[log.history.item]
-    keys = np.where((user >= 0) & (item >= 0), user * np.int64(len(other.items)) + item, -1)
-    theirs = other.pair_keys(other.is_target)
-    order = np.argsort(theirs, kind="stable")
-    found = locate(theirs[order], keys)
-    shared: Mask = log.is_target & (found >= 0)
-    if log.timed and other.timed and shared.any():
-        shared &= other.history.time[other.is_target][order][found] == log.history.time
-    return shared
+    """Marks the purchases in `log` that `other` holds too.
+
+    Where both have times they must agree, to the day if `other` has only dates.
+    """
+    user = log.users.find(other.users.text)[other.history.row[other.is_target]]
+    item = log.items.find(other.items.text)[other.history.item[other.is_target]]
+    time = other.history.time[other.is_target]
+    unit = 1 if (time % DAY).any() else DAY
+    keys = np.where((user >= 0) & (item >= 0), user * np.int64(len(log.items)) + item, -1)
+    ours = pl.DataFrame(
+        {
+            "pair": log.pair_keys(log.is_target),
+            "time": log.history.time[log.is_target] // unit,
+            "event": np.flatnonzero(log.is_target),
+        }
+    )
+    theirs = pl.DataFrame({"pair": keys, "time": time // unit})
+    on = ["pair", "time"] if log.timed and other.timed else ["pair"]
+    return _marks(log, ours.join(theirs, on=on, how="semi")["event"].to_numpy())
 
 
 def _marks(log: EventLog, events: Ints) -> Mask:

@@ -1,5 +1,6 @@
 """Scoring the lists that a model would serve against purchases that it has not seen."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import date
@@ -10,7 +11,8 @@ import numpy as np
 
 from spectrarec.arrays import Floats
 from spectrarec.data.reading.reader import read_related
-from spectrarec.errors import InputError
+from spectrarec.data.splits import shared_purchases
+from spectrarec.errors import DataWarning, InputError
 from spectrarec.evaluation.diversity import diversity
 from spectrarec.evaluation.heldout import HeldOut, hits
 from spectrarec.evaluation.metrics import per_user
@@ -115,7 +117,10 @@ def evaluate(
     newest event, or after each user's last one if the test events do not all follow the log.
     """
     log = model.log
-    later = read_related(test, log)
+    later = read_related(test, log, "test")
+    if learned := shared_purchases(log, later).sum():
+        message = f"The model has learned from {learned:,} test purchases, so this is not fair."
+        warnings.warn(message, DataWarning, stacklevel=2)
     held = HeldOut.of(log, later)
     depths = sorted(set(as_list(k)))
     if not len(held) or not depths:

@@ -4,8 +4,6 @@ import numpy as np
 
 from spectrarec.arrays import Floats, Ints, Mask
 
-METRICS = ("hit_rate", "recall", "precision", "ndcg", "mrr", "map")
-
 
 def per_user(hits: Mask, targets: Ints, k: int) -> dict[str, Floats]:
     """Each metric at K for each row of `hits`, whose user has `targets` held-out items."""

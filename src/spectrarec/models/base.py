@@ -57,7 +57,7 @@ class Recommender(Model[Config]):
         Each finished epoch is kept in the folder `checkpoints`, and `resume` goes on from there.
         """
         log = read_events(events)
-        later = None if valid is None else read_related(valid, log)
+        later = None if valid is None else read_related(valid, log, "valid")
         self.require_usable(log)
         log, held = training_data(log, later)
         self.device, self.curve, self.validation = choose_device(device), [], {}

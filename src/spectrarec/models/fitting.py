@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from spectrarec.data.events import EventLog
-from spectrarec.data.splits import shared_purchases
+from spectrarec.data.splits import cut_from, shared_purchases
 from spectrarec.errors import DataWarning, InputError
 from spectrarec.evaluation.heldout import HeldOut
 
@@ -18,11 +18,12 @@ def training_data(log: EventLog, valid: EventLog | None) -> tuple[EventLog, Held
     if valid is not None and (shared := shared_purchases(log, valid)).any():
         warnings.warn(
             f"{shared.sum():,} validation purchases are in the training events too. "
-            "They are left out of training, since they would ruin early stopping.",
+            "They would ruin early stopping, so they are left out of training, with any of the "
+            "same users' events that follow them.",
             DataWarning,
             stacklevel=3,
         )
-        log = log.select(~shared)
+        log = cut_from(log, shared).visible if log.timed else log.select(~shared)
     log = log.compact()
     if not log.is_target.any():
         raise InputError(f"There are no {log.target!r} events to learn from.")

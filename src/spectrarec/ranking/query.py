@@ -1,5 +1,6 @@
 """What a model is asked: for whom, when, and which items may be listed."""
 
+import time
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Final, Literal, Self, TypeAlias
@@ -8,7 +9,7 @@ import numpy as np
 
 from spectrarec.arrays import Ints, Mask
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import Histories
+from spectrarec.data.histories import DAY, Histories
 from spectrarec.ranking.pairs import Pairs
 
 LAST_EVENT: Final = "last-event"
@@ -52,6 +53,8 @@ class Query:
             moments = history.last_times(default=log.newest)
         else:
             moments = np.full(len(users), asking_time(log, at, events), np.int64)
+            if at is None and events is not None:
+                moments = np.maximum(moments, events.last_times(default=log.newest))
         return cls(users, history, history.lengths > known.lengths, moments, filters)
 
     def __len__(self) -> int:
@@ -80,4 +83,10 @@ def asking_time(log: EventLog, at: Moment, events: Histories | None) -> int:
     """The time given; or else the newest known, in the log or among the fresh events."""
     if isinstance(at, int) and log.timed:
         return at
-    return log.newest if events is None else int(events.time.max(initial=log.newest))
+    return log.newest if events is None else newest_believable(log, events.time)
+
+
+def newest_believable(log: EventLog, times: Ints) -> int:
+    """One user's wrong clock must not move the present for everyone."""
+    tomorrow = max(log.newest, time.time_ns() // 1000) + DAY
+    return int(times[times < tomorrow].max(initial=log.newest))

@@ -1,5 +1,6 @@
 """A request in the user's own ids, names and times, turned into positions."""
 
+import os
 from collections.abc import Iterable, Sequence
 from datetime import date
 from typing import Any
@@ -12,13 +13,19 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import SECOND, Histories
 from spectrarec.data.reading.times import parse_moment
 from spectrarec.errors import InputError
-from spectrarec.ranking.query import LAST_EVENT, Filters, Moment
+from spectrarec.ranking.query import LAST_EVENT, Filters, Moment, newest_believable
 
 
 def as_list(values: Any) -> list[Any]:
     """One id or name, or any collection of them."""
     if hasattr(values, "columns"):
         raise InputError("Ids are given as a list or as one column, not as a whole table.")
+    if isinstance(values, os.PathLike) or (
+        isinstance(values, str) and values.endswith((".csv", ".parquet"))
+    ):
+        raise InputError(
+            f"Ids are given as a list, not as the file {values}. Read its column first."
+        )
     if hasattr(values, "to_pylist"):  # Arrow, whose scalars are not Python's
         return list(values.to_pylist())
     return [values] if isinstance(values, str) or not isinstance(values, Iterable) else [*values]
@@ -85,7 +92,7 @@ def fresh_events(
         order = np.flatnonzero(missing)[::-1]
         order = order[np.argsort(row[order], kind="stable")]
         remaining[order] = places(row[order])
-        present = time.max(initial=log.newest) + SECOND * (remaining.max(initial=0) + 1)
+        present = newest_believable(log, time) + SECOND * (remaining.max(initial=0) + 1)
         time[missing] = present - SECOND * remaining[missing]
     keep = (item >= 0) & (behavior >= 0)
     unknown = dict.fromkeys(str(items[index]) for index in np.flatnonzero(item < 0).tolist())

@@ -70,6 +70,12 @@ def _check(log: EventLog, index: int, ask: Ask) -> _Checked:
     return _Checked(index, ask, events, skipped, at)
 
 
+def _own_moment(log: EventLog, checked: _Checked) -> int:
+    if checked.at is None and checked.events is not None:
+        return int(checked.events.time.max(initial=log.newest))
+    return asking_time(log, checked.at, None)
+
+
 def _answer(model: Recommender[Any], group: list[_Checked]) -> Iterator[dict[str, Any]]:
     log, first = model.log, group[0].ask
     filters = filters_from(log, first.k, first.allow, first.deny, first.exclude_seen)
@@ -79,7 +85,7 @@ def _answer(model: Recommender[Any], group: list[_Checked]) -> Iterator[dict[str
     )
     # Each request has its own moment: another visitor's events must not move it.
     moments = [
-        last if each.at == LAST_EVENT else asking_time(log, each.at, each.events)
+        last if each.at == LAST_EVENT else _own_moment(log, each)
         for each, last in zip(group, query.at.tolist(), strict=True)
     ]
     lists = lists_for(model, replace(query, at=np.array(moments)), first.explain)

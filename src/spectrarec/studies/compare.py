@@ -82,7 +82,8 @@ def run_variants(
     if seeds < 1:
         raise InputError(f"seeds must be at least 1, not {seeds}.")
     log = read_events(events)
-    valid, test = (None if part is None else read_related(part, log) for part in (valid, test))
+    valid = None if valid is None else read_related(valid, log, "valid")
+    test = None if test is None else read_related(test, log, "test")
     variants = _with_options(variants, options)
     for variant in variants:  # before hours are spent on the others
         create(variant.model, **variant.options).require_usable(log)

@@ -116,7 +116,7 @@ def search_space(model: str, fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
 
 def _tuning_data(log: EventLog, valid: Any, seed: int) -> tuple[EventLog, EventLog]:
     if valid is not None:
-        return log, read_related(valid, log)
+        return log, read_related(valid, log, "valid")
     cut = cut_for_validation(log, np.random.default_rng(seed), _VALIDATION_USERS)
     if len(HeldOut.of(cut.visible, cut.hidden)) < FEWEST_USERS:
         raise InputError(f"There are too few {log.target!r} events to tell one trial from another.")

@@ -15,6 +15,7 @@ from spectrarec.data.ids import Vocabulary
 from spectrarec.data.reading.coding import Coded, clean_ids
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.rows import Rows
+from spectrarec.data.reading.sources import HELD_OUT
 from spectrarec.errors import DataWarning, InputError, listing
 
 _MOST_BEHAVIORS = 100
@@ -35,10 +36,14 @@ class Reading:
 def assemble(sources: list[Rows], options: ReadOptions, related: bool = False) -> Reading:
     """`related` events are a model's validation or test, where the target may be absent."""
     notes: list[str] = []
-    frame = joined(sources, options, notes, related)
+    frame = _joined(sources, options, notes)
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
         columns = frame.select(USER, ITEM, BEHAVIOR).get_columns()
         user, item, named = pool.map(Coded.of, columns, (clean_ids, clean_ids, _clean_names))
+    for source in sources:
+        if len(sources) > 1 and source.stem == "test" and not related:
+            message = f"{source.name} is read too. Test purchases must not be trained on."
+            warnings.warn(message, DataWarning, stacklevel=2)
     if not related:
         require_behaviors([*options.rename], named.values.to_list(), "--rename")
     if options.row_order:
@@ -96,14 +101,14 @@ def warn_of_losses(reading: Reading) -> None:
         warnings.warn(message, DataWarning, stacklevel=3)
 
 
-def joined(
-    sources: list[Rows], options: ReadOptions, notes: list[str], related: bool
-) -> pl.DataFrame:
+def _joined(sources: list[Rows], options: ReadOptions, notes: list[str]) -> pl.DataFrame:
     frames = []
     for source in sources:
         frame = source.frame
         if BEHAVIOR not in frame:
-            own_name = len(sources) > 1 and not related and source.stem not in ("", "train")
+            own_name = len(sources) > 1 and source.stem not in ("", "train", *HELD_OUT)
+            if own_name and options.row_order and options.behavior_column != "none":
+                raise InputError("--row-order cannot order behaviours that are in separate files.")
             name = (
                 source.stem
                 if own_name and options.behavior_column != "none"

@@ -1,5 +1,6 @@
 """A column as its distinct values and a code per row. Cleaning then touches each value once."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from spectrarec.arrays import Ints, Mask
-from spectrarec.errors import InputError
+from spectrarec.errors import DataWarning, InputError
 
 _NOT_AN_ID = ["", "(not set)"]
 
@@ -64,6 +65,13 @@ def clean_ids(text: pl.Series) -> pl.Series:
             f"Ids such as {rounded[0]!r} were rounded by a spreadsheet, so different ids may now "
             "look alike. Export the file again with that column formatted as text."
         )
+    odd = text.filter(text.str.contains(r"^(NULL|null|\\N|\d+\.0)$"))
+    if len(odd):
+        message = (
+            f"Ids such as {odd[0]!r} are kept as written. If they stand for a missing id or a "
+            "whole number, export the file again with that column as text."
+        )
+        warnings.warn(message, DataWarning, stacklevel=2)
     return text.str.strip_chars().replace(_NOT_AN_ID, None)
 
 

@@ -5,6 +5,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -15,6 +16,7 @@ from spectrarec.data.reading.names import (
     TOP_ROWS,
     find_header,
     first_full_row,
+    is_usual,
     looks_like_header,
     unique_names,
 )
@@ -24,7 +26,7 @@ from spectrarec.errors import InputError
 
 # Other single-byte encodings cannot be told from these by a few letters in ids.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
-_FOREIGN = re.compile(rb"[\x80-\xff]{4}")
+_FOREIGN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3\xe2][\x80-\xbf]")  # or damaged UTF-8
 _SEPARATORS = "\t;|,: "  # in order of preference, where several fit
 _HEAD_BYTES = 1 << 18
 _OVERFLOW = "#overflow"
@@ -48,13 +50,16 @@ def read_delimited(text: bytes, options: ReadOptions) -> Table:
         text = re.sub(rb"\r+\n?", b"\n", text)
     lines = text[:_HEAD_BYTES].decode(errors="ignore").split("\n")
     lines = [line.rstrip("\r") for line in (lines[:-1] if len(text) > _HEAD_BYTES else lines)]
-    loose = [
-        re.split(r"[\t;|,]" if re.search(r"[\t;|,]", line) else " ", line)
-        for line in lines[:TOP_ROWS]
-    ]
+    if re.fullmatch(r"(\d+::)+[\d.]+", lines[0]):  # MovieLens's separator has two characters
+        return read_delimited(
+            text.replace(b"::", b"\t"), options.model_copy(update={"separator": None})
+        )
+    loose = [_loose_cells(line) for line in lines[:TOP_ROWS]]
     header = find_header(loose, options)
     if header is None and _lists_items(lines):
         return _item_lists(text)
+    if header is not None and len(loose[header]) == 1:
+        options = options.model_copy(update={"separator": options.separator or ","})
     body = [line for line in lines if line.strip()]
     separator = options.separator or _separator(
         body[:TOP_ROWS][-20:] if header is None else [lines[header]]
@@ -71,6 +76,12 @@ def read_delimited(text: bytes, options: ReadOptions) -> Table:
     if start > has_header:
         notes.append(f"{start - has_header} lines above the table passed over")
     return Table(sample, partial(_load, text, separator, start, names), has_header, notes)
+
+
+def _loose_cells(line: str) -> list[str]:
+    """A line's cells, well enough to know a header by, before the separator is known."""
+    spaced = not re.search(r"[\t;|,]", line) and not is_usual(line)
+    return re.split(" " if spaced else r"[\t;|,]", line)
 
 
 def _separator(lines: list[str]) -> str:
@@ -150,10 +161,12 @@ def _frame(rows: list[list[str]], names: list[str]) -> pl.DataFrame:
 def _lists_items(lines: list[str]) -> bool:
     """Some benchmark files put a user and all their items on one line."""
     lengths = {len(line.split()) for line in lines if line.strip()}
-    return len(lengths) > 1 and max(lengths) > 2 and not re.search(r"[^\d\s]", "".join(lines))
+    # Not a table with a field missing: that has times, or gaps between its tabs.
+    other = re.search(r"[^\d\s]|\d{9}|\t\t", "\n".join(lines))
+    return len(lengths) > 1 and max(lengths) > 2 and not other
 
 
 def _item_lists(text: bytes) -> Table:
     fields = pl.Series(text.decode().splitlines()).str.extract_all(r"\d+")
     frame = pl.DataFrame({"user": fields.list.first(), "item": fields.list.slice(1)})
-    return Table.of(frame.explode("item"))
+    return replace(Table.of(frame.explode("item")), notes=["a user and all their items per line"])

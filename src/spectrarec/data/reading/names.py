@@ -28,12 +28,25 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.rpartition("/")[2])
 
 
+def is_usual(name: str) -> bool:
+    return plain_name(name) in _KNOWN
+
+
 def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | None:
     """The row with the most column names that are usual or were given, if any has one."""
     given = (options.column_for(role) for role in USUAL_NAMES)
     known = _KNOWN | {plain_name(name) for name in given if name and not name.isdigit()}
     counts = [len({plain_name(cell) for cell in row} & known) for row in rows[:TOP_ROWS]]
-    return counts.index(max(counts)) if any(counts) else None
+    best = counts.index(max(counts)) if any(counts) else None
+    # One known word, below the table's first row, is a value such as the behaviour `rating`.
+    if (
+        best is not None
+        and counts[best] == 1
+        and len(rows[best]) > 1
+        and best > first_full_row(rows)
+    ):
+        return None
+    return best
 
 
 def first_full_row(rows: Sequence[Sequence[str]]) -> int:

@@ -55,7 +55,7 @@ class ReadOptions(BehaviorRules):
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
-            return encoding and codecs.lookup(encoding).name
+            return encoding and codecs.lookup(encoding).name.removesuffix("-sig")
         except LookupError:
             raise ValueError("there is no such encoding") from None
 

@@ -1,5 +1,6 @@
 """The reader's entrances."""
 
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
@@ -23,7 +24,13 @@ def read_events(source: Any, target: str | None = None, **options: Any) -> Event
     if isinstance(source, EventLog):
         if not options and (target is None or clean_name(target) == source.target):
             return source
-        source = source.to_frame()
+        options = {"target": target or source.target, **options}
+        reading = read(source.to_frame(), ReadOptions.parse(options))
+        return replace(
+            require_target(reading),
+            rules=source.rules.then(reading.log.rules),
+            simulated=source.simulated,
+        )
     return require_target(read(source, ReadOptions.parse({"target": target, **options})))
 
 
@@ -39,12 +46,17 @@ def require_target(reading: Reading) -> EventLog:
     return reading.log
 
 
-def read_related(source: Any, log: EventLog, options: ReadOptions | None = None) -> EventLog:
-    """Validation or test events, with the target and the behaviour rules of `log`."""
+def read_related(
+    source: Any, log: EventLog, part: str, options: ReadOptions | None = None
+) -> EventLog:
+    """The `valid` or `test` events, with the target and the behaviour rules of `log`."""
     if isinstance(source, EventLog):
         return source
     options = _like(log, options)
-    source = published_split(source, "test") or source
+    if published_split(source, "valid") or published_split(source, "test"):
+        folder, source = source, published_split(source, part)
+        if source is None:
+            raise InputError(f"The benchmark folder {folder} has no {part} file.")
     return require_target(assemble(_rows(source, options, ("user", "item")), options, related=True))
 
 

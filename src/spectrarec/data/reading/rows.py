@@ -12,8 +12,9 @@ from spectrarec.data.reading.columns import Choice, choose_columns
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.sources import Source, naming
 from spectrarec.data.reading.times import parse_times
-from spectrarec.errors import DataWarning, InputError
+from spectrarec.errors import DataWarning, InputError, listing
 
+_FEW_WORDS = 10
 _NO_LOGIN = ["", "null", "NULL", "None", "nan", "NaN", "\\N", "(not set)"]
 
 
@@ -58,6 +59,8 @@ def rows_of_source(source: Source, options: ReadOptions, needed: tuple[str, ...]
             columns[BEHAVIOR] = (exact_ids(column) if column.dtype.is_float() else column).cast(
                 pl.String
             )
+        elif len(needed) > 1 and options.behavior_column is None:
+            _warn_of_possible_behaviors(source, [n for c in chosen.values() for n in c.columns])
         if "time" in taken:
             column = taken["time"][0]
             if "date" in taken:
@@ -74,6 +77,21 @@ def rows_of_source(source: Source, options: ReadOptions, needed: tuple[str, ...]
     return Rows(source.name, source.stem, pl.DataFrame(columns), chosen, notes, read - raw.height)
 
 
+def _warn_of_possible_behaviors(source: Source, taken: list[str]) -> None:
+    for column in source.table.sample.drop(taken).select(
+        pl.col(pl.String, pl.Categorical, pl.Enum)
+    ):
+        words = column.cast(pl.String).drop_nulls().unique().sort()
+        if 1 < len(words) <= _FEW_WORDS and not words.str.contains(r"\d").any():
+            message = (
+                f"{source.name}: No behaviour column was found, so all rows are one behaviour. If "
+                f"{column.name!r} ({listing(words, 3)}) is one, name it with --behavior-column; "
+                "if not, give --behavior-column none."
+            )
+            warnings.warn(message, DataWarning, stacklevel=2)
+            return
+
+
 def _first_filled(columns: list[pl.Series]) -> pl.Series:
     ids = [exact_ids(column) for column in columns]
     if len(ids) == 1:
@@ -84,8 +102,8 @@ def _first_filled(columns: list[pl.Series]) -> pl.Series:
 
 
 def _rated(column: pl.Series, options: ReadOptions) -> pl.Series:
-    text = column.cast(pl.String).str.strip_chars().replace(["", "NaN"], None)
-    ratings = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    text = column.cast(pl.String).str.strip_chars().replace(["", "NaN", "nan", "NA"], None)
+    ratings = text.str.replace(",", ".").cast(pl.Float64, strict=False).fill_nan(None)
     unread = text.filter(ratings.is_null() & text.is_not_null())
     if len(unread):
         raise InputError(f"The rating {unread[0][:40]!r} in {column.name!r} is not a number.")

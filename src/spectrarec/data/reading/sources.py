@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import re
+import warnings
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -25,12 +26,14 @@ from spectrarec.data.reading.names import (
 from spectrarec.data.reading.nested import flatten, has_lists_as_text
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.table import Table
-from spectrarec.errors import InputError
+from spectrarec.errors import DataWarning, InputError, listing
 
-_DATA_FILE = re.compile(r"\.(csv|tsv|txt|dat|data|inter|jsonl?|ndjson|parquet|xlsx)(\.gz)?$", re.I)
-_HELD_OUT = {"validation": "valid", "valid": "valid", "val": "valid", "test": "test"}
+_DATA_FILE = re.compile(
+    r"\.(csv|tsv|txt|dat|data|inter|jsonl?|ndjson|parquet|xlsx?|zip|gz)(\.gz)?$", re.I
+)
+HELD_OUT = {"validation": "valid", "valid": "valid", "val": "valid", "test": "test"}
 # What benchmark folders hold beside the behaviours: notes, counts, and copies in other shapes.
-_NOT_EVENTS = re.compile(r"readme.*|licen[cs]e|count|all|.*_dict", re.I)
+_NOT_EVENTS = re.compile(r".*readme.*|(licen[cs]e|count|all|.*_dict)\.txt", re.I)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def published_split(given: Any, part: str) -> Path | None:
     ):
         return None
     return next(
-        (p for p in _data_files(Path(paths[0])) if _HELD_OUT.get(_stem(p.name)) == part), None
+        (p for p in _data_files(Path(paths[0])) if HELD_OUT.get(_stem(p.name)) == part), None
     )
 
 
@@ -90,13 +93,20 @@ def _data_files(folder: Path) -> list[Path]:
 
 def _is_data(name: str) -> bool:
     hidden = PurePosixPath(name).name.startswith((".", "~$"))
-    return bool(_DATA_FILE.search(name)) and not hidden and not _NOT_EVENTS.fullmatch(_stem(name))
+    return (
+        bool(_DATA_FILE.search(name))
+        and not hidden
+        and not _NOT_EVENTS.fullmatch(PurePosixPath(name).name)
+    )
 
 
 def _training_files(folder: Path) -> list[Path]:
-    files = [path for path in _data_files(folder) if _stem(path.name) not in _HELD_OUT]
+    files = [path for path in _data_files(folder) if _stem(path.name) not in HELD_OUT]
     if not files:
         raise InputError(f"{folder}: The folder holds no event files.")
+    if inner := [p.name for p in folder.iterdir() if p.is_dir() and not p.name.startswith(".")]:
+        message = f"{folder}: The folders inside it are not read: {listing(inner)}."
+        warnings.warn(message, DataWarning, stacklevel=2)
     return files
 
 
@@ -126,7 +136,7 @@ def _unpack(name: str, content: bytes, options: ReadOptions) -> Iterator[Source]
 def _members(archive: zipfile.ZipFile) -> dict[str, bytes]:
     names = sorted(filter(_is_data, archive.namelist()))
     if len(names) > 1:
-        names = [name for name in names if _stem(name) not in _HELD_OUT]
+        names = [name for name in names if _stem(name) not in HELD_OUT]
     if not names:
         raise InputError("The archive holds no event files.")
     try:
@@ -147,7 +157,7 @@ def _tables(content: bytes, options: ReadOptions) -> list[Table]:
     if b"\0" in opening:
         raise InputError("It is not text, or is UTF-16 without a mark: try --encoding utf-16-le.")
     if re.match(rb'\[\s*\{|\{\s*"', opening):
-        read = pl.read_json if opening.startswith(b"[") else pl.read_ndjson
+        read = pl.read_json if re.match(rb"\[|\{\s*\n", opening) else pl.read_ndjson
         table = Table.of(
             flatten(read(io.BytesIO(text.replace(b"\r", b"\n")), infer_schema_length=None))
         )
@@ -194,6 +204,23 @@ def _as_frame(given: Any) -> pl.DataFrame:
     if not (isinstance(given, list | tuple | dict) or hasattr(given, "columns")):
         raise InputError(f"Expected a path or a table, but got a {type(given).__name__}.")
     try:
+        given = _plain_pandas(given) if hasattr(given, "reset_index") else given
         return pl.DataFrame(given, strict=False, infer_schema_length=None)
     except (TypeError, ValueError, ImportError) as error:
         raise InputError(f"It cannot be converted. Give each column one type. ({error})") from None
+
+
+def _plain_pandas(frame: Any) -> Any:
+    """With an index that means something as a column, and objects such as UUIDs as text."""
+    labels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if labels or frame.index.dtype.kind == "M":
+        frame = frame.reset_index(labels or None)
+    objects = [name for name, dtype in frame.dtypes.items() if dtype == "object"]
+    flat = [
+        n
+        for n in objects
+        if not any(
+            hasattr(v, "__len__") and not isinstance(v, str) for v in frame[n].dropna().head(100)
+        )
+    ]
+    return frame.astype(dict.fromkeys(flat, "string"))

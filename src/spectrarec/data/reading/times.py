@@ -57,6 +57,7 @@ def parse_times(
 def parse_moment(moment: str | float | date) -> int:
     """One time in a request: ISO 8601, or a number since 1970 in any unit."""
     text = moment.isoformat() if isinstance(moment, date) else str(moment).strip()
+    text = re.sub(r"^(20\d{6})(\d{6})$", r"\1T\2", text)
     if re.fullmatch(r"(?!(19|20)\d{6}$)\d{1,19}(\.\d+)?", text, re.ASCII):
         return min(int(Decimal(text) * _NANOSECONDS[_unit_of(float(text))] / 1000), _LIMIT)
     try:
@@ -173,6 +174,11 @@ def _spelling(example: str, column: pl.Series) -> str | None:
         return None
     part = {name: value or "" for name, value in shape.groupdict().items()}
     day = part["date"]
+    if re.fullmatch(r"\d\d-\d\d-\d\d", day):
+        raise InputError(
+            f"It is not clear which number is the year in {example!r}. "
+            "Give --time-format, such as '%y-%m-%d' or '%d-%m-%y'."
+        )
     if day.isdigit():
         fields = iter(["%Y%m%d"])
     elif re.search("[a-zA-Z]", day):

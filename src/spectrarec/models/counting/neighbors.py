@@ -116,6 +116,7 @@ def _largest(product: csr_array, count: int) -> Shortlist:
 
 class NeighborRecommender(Recommender[Config]):
     options_type = NeighborOptions
+    _surroundings: Floats | None = None
 
     @abstractmethod
     def factors(self, log: EventLog) -> tuple[csr_array, csr_array]:
@@ -127,6 +128,7 @@ class NeighborRecommender(Recommender[Config]):
 
     def observe(self, log: EventLog) -> None:
         super().observe(log)
+        self._surroundings = None
         newest = replace(log, history=log.history.newest(NEWEST_EVENTS))
         self.neighbors = Neighbors.of_product(*self.factors(newest), self.options.neighbors)
 
@@ -155,6 +157,18 @@ class NeighborRecommender(Recommender[Config]):
 
     def similarity(self, items: Ints) -> Scores:
         return as_shortlist(self.neighbors.all[items])
+
+    def surroundings(self) -> Floats:
+        """Per item: how close its neighbours are, how busy, and how well they convert."""
+        if self._surroundings is None:
+            log, near = self.log, self.neighbors.all
+            events = np.bincount(log.history.item, minlength=len(log.items))
+            converts = np.log((log.buyers + 1.5) / (events * log.buyers.sum() / len(log) + 1.5))
+            total = near.sum(axis=1) + 0.1
+            means = [near @ values / total for values in (np.log1p(events), converts)]
+            closeness = [np.log(total), np.log(self.neighbors.weight[:, 0] + 0.1)]
+            self._surroundings = np.array([*closeness, *means], np.float32)
+        return self._surroundings
 
     def consult(self, query: Query) -> Opinion:
         return NeighborOpinion(self, query)
@@ -189,7 +203,10 @@ class NeighborOpinion(Opinion):
         if log.timed:
             recency = 1 / (1 + history.moments_after[event])
             sums += [np.bincount(pair, weight * recency**power, len(pairs)) for power in (1, 3)]
-        return [*np.log1p(4 * np.array(sums, np.float32))]
+        return [
+            *np.log1p(4 * np.array(sums, np.float32)),
+            *self.model.surroundings()[:, pairs.item],
+        ]
 
 
 def behavior_weights(log: EventLog) -> Floats:

@@ -15,7 +15,7 @@ from spectrarec.models.hybrid.candidates import cells_for, gather
 from spectrarec.models.hybrid.options import HybridOptions
 from spectrarec.models.hybrid.ranker import Ranker
 from spectrarec.models.hybrid.teacher import CHECKING_USERS, Teacher
-from spectrarec.models.neural import part_of
+from spectrarec.models.neural import NeuralRecommender, part_of
 from spectrarec.models.registry import create
 from spectrarec.models.vectors import VectorRecommender
 from spectrarec.models.verdict import beside_simple_rules
@@ -92,12 +92,23 @@ class Hybrid(Recommender[HybridOptions]):
             self.ranker.to(self.device)
         stand_in = self.validation.get("stand_in")
         self.sources = [create(stand_in)] if stand_in else self.sources_for(log)
+        # A neural source that had nothing to learn from was left out.
+        self.sources = [
+            s
+            for s in self.sources
+            if part_of(state, f"{s.name}.") or not isinstance(s, NeuralRecommender)
+        ]
         for source in self.sources:
             source.restore(log, part_of(state, f"{source.name}."))
 
     def vectors(self) -> tuple[Tensor, Tensor]:
         source = self._embedding_source()
-        return super().vectors() if source is None else source.vectors()
+        if source is None:
+            cause = (
+                "its sources have none" if self.ranker else "it had too few purchases to learn from"
+            )
+            raise InputError(f"This model has no vectors, because {cause}. Train spectramb or svd.")
+        return source.vectors()
 
     def similarity(self, items: Ints) -> Scores:
         source = self._embedding_source()

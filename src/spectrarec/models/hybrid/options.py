@@ -30,13 +30,17 @@ class HybridOptions(LoopOptions):
         "tolerance": 4e-3,
         "batch_size": 64,
         "learning_rate": 4e-3,
-        "weight_decay": 10.0,
-        "averaging": 0.5,
+        "weight_decay": 6.0,
+        "averaging": 1.0,
     }
-    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {"fast": {"sources": COUNTING_SOURCES}}
+    PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
+        "fast": {"sources": COUNTING_SOURCES, "examples": 20_000}
+    }
 
     preset: str = option(
-        "default", "`fast` leaves out the neural sources.", pattern="^(default|fast)$"
+        "default",
+        "`fast` leaves out the neural sources, and hides fewer purchases.",
+        pattern="^(default|fast)$",
     )
     sources: tuple[str, ...] = option(
         COUNTING_SOURCES + NEURAL_SOURCES,
@@ -52,7 +56,7 @@ class HybridOptions(LoopOptions):
     )
     width: int = option(64, "The width of the ranker's first layer.", ge=2, tune=(32, 64, 128))
     examples: int = option(
-        20_000, "Hide purchases until the ranker has about this many lists to learn from.", ge=1
+        30_000, "Hide purchases until the ranker has about this many lists to learn from.", ge=1
     )
 
     @field_validator("sources", mode="before")

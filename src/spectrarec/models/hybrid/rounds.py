@@ -16,8 +16,11 @@ from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.ranking.query import LAST_EVENT
 
 _MOST_ROUNDS = 12
-_EVENTS_IN_ALL_ROUNDS = 3_400_000  # every round counts the whole log again
+_EVENTS_IN_ALL_ROUNDS = 3_600_000  # every round counts the whole log again
 _NEURAL_HIDDEN_SHARE = 0.25
+_LEAST_ORDERED_SHARE = 0.1  # of the buyers; in some shops nearly all have just one basket
+_MOST_HIDDEN_AT_ONCE = 0.2  # purchases in a round, as a share of all events
+_FEWEST_LINKS_LEFT = 0.25
 _DISCOVERY_SHARE = 0.15
 _HORIZON = 0.2  # a mailing's labels: this share of all purchases, from its moment on
 _MAILING_STEP = 0.08
@@ -36,18 +39,23 @@ class Round:
 
 def plan_rounds(log: EventLog, most_users: int, rng: np.random.Generator) -> list[list[Round]]:
     """Rounds for a live visitor and, with timestamps, for a mailing, the shallowest first."""
-    kinds = (
-        [_last_purchases(log, most_users, rng), _mailings(log)]
-        if log.timed
-        else [_any_purchases(log, most_users, rng)]
-    )
+    # Where users have few events, hiding one of everyone's would leave no items linked.
+    most_users = min(most_users, int(_MOST_HIDDEN_AT_ONCE * len(log)) + 1)
+    links = np.maximum(log.history.lengths - 1, 0).sum()
+    buyers = len(np.unique(log.history.row[log.is_target]))
+    ordered = len(np.unique(log.history.row[cut_last(log).holds])) > _LEAST_ORDERED_SHARE * buyers
+    kinds = [(_last_purchases if ordered else _any_purchases)(log, most_users, rng)]
+    kinds += [_mailings(log)] if log.timed else []
     most = int(np.clip(_EVENTS_IN_ALL_ROUNDS // (len(log) * len(kinds)), 1, _MOST_ROUNDS))
     plan = []
     for kind in kinds:
         rounds: list[Round] = []
         blind = np.ones(len(log), bool)
         for each in islice(kind, most):
-            seen = np.bincount(log.history.row[each.visible], minlength=len(log.users)) > 0
+            left = np.bincount(log.history.row[each.visible], minlength=len(log.users))
+            seen = left > 0
+            if rounds and (left - seen).sum() < _FEWEST_LINKS_LEFT * links:
+                break
             held = each.held.take(seen[each.held.users]).sample(most_users, rng)
             if not len(held) or not log.is_target[each.visible].any():
                 break
@@ -75,8 +83,8 @@ def _last_purchases(log: EventLog, most_users: int, rng: np.random.Generator) ->
 
 
 def _any_purchases(log: EventLog, most_users: int, rng: np.random.Generator) -> Iterator[Round]:
-    """One purchase per user that no earlier round has hidden."""
-    left, keys = np.ones(len(log), bool), log.pair_keys()
+    """One purchase per user that no earlier round has hidden, and that no event follows."""
+    left, keys = log.history.moments_after == 0, log.pair_keys()
     while True:
         cut = cut_random(log, rng, _some_buyers(log, left, most_users, rng), among=left)
         left = left & cut.keeps

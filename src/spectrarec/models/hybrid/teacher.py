@@ -1,6 +1,6 @@
 """Training the hybrid model: sources on what is visible, and the ranker on what is hidden."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -33,7 +33,7 @@ _STAND_INS = ("recent", "itemknn", "popular")
 
 class Teacher:
     def __init__(
-        self, sources: Sequence[Recommender[Any]], options: HybridOptions, log: EventLog, run: Run
+        self, sources: list[Recommender[Any]], options: HybridOptions, log: EventLog, run: Run
     ) -> None:
         self.sources, self.options, self.log, self.run = sources, options, log, run
         self.plan = plan_rounds(log, 2 * options.examples, run.rng("rounds"))
@@ -52,7 +52,9 @@ class Teacher:
             share = min(_CHECKING_SHARE, CHECKING_USERS / len(self.plan[0][0].held))
             self.checking = self.run.rng("checking").random(len(self.log.users)) < share
         self._train_neural_sources()
-        self.lessons = Lessons.joined([*self._all_lessons()])
+        if not (parts := [*self._all_lessons()]):
+            return None
+        self.lessons = Lessons.joined(parts)
         if (~self.checking[self.lessons.users]).sum() < _FEWEST_LESSONS:
             return None
         self.run.seed_torch("weights")
@@ -94,6 +96,10 @@ class Teacher:
         """On the events that are visible in every round in which they take part."""
         rounds = [[each for each in kind if each.neural] for kind in self.plan]
         blind = self.log.select(np.logical_and.reduce([r.visible for kind in rounds for r in kind]))
+        if not blind.history.moments_after.any():  # what is left to them has no order to learn
+            self.sources[:] = [
+                s for s in self.sources if not (s.needs_time and isinstance(s, NeuralRecommender))
+            ]
         held = rounds[0][-1].held  # the deepest follows on from what they see
         held = held.take(~self.checking[held.users])
         for source in self.sources:
