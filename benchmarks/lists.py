@@ -26,11 +26,11 @@ def main():
         )
         for label, deny in (("bought", None), ("bought, and a tenth denied", denied)):
             ids = None if deny is None else log.items.take(deny)
-            own = fastest(lambda: ours.recommend(deny=ids), 5)  # noqa: B023
+            own = fastest(lambda: ours.recommend(deny=ids), 5)
             peer = []
             for blas_threads in (1, None):  # whichever suits implicit better
                 with threadpool_limits(blas_threads, "blas"):
-                    peer.append(fastest(lambda: theirs.recommend(users, bought, filter_items=deny)))  # noqa: B023
+                    peer.append(fastest(lambda: theirs.recommend(users, bought, filter_items=deny)))
             row(dim, label, f"{own:.3f}", f"{min(peer):.3f}", f"{min(peer) / own:.2f}")
 
 

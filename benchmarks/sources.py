@@ -20,12 +20,12 @@ from spectrarec.ranking.pairs import Pairs, Shortlist
 from spectrarec.ranking.topk import best_of
 from spectrarec.training.run import Run
 
-_USERS = 8000
+_USERS = 6000
 
 
 @torch.no_grad()
 def ablate(log, later):
-    model = sr.Hybrid()
+    model = sr.Hybrid(examples=8000)  # fewer than by default, since the ranker trains nine times
     sources = model.sources_for(log)
     teacher = Teacher(sources, model.options, log, Run())
     untrained = teacher.new_ranker(None)

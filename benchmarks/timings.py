@@ -94,7 +94,7 @@ def measure(frame, folder, each_model):
                 fastest(lambda: model.fit(log, split.test), 1),
                 "",
                 None,
-            )  # noqa: B023
+            )
 
     model, user, items = sr.load(saved), log.users.text[3], log.items.text
     guest = [{"item_id": item, "behavior": "cart"} for item in items[:5]]
@@ -106,7 +106,7 @@ def measure(frame, folder, each_model):
     }
     yield "load", "Python", fastest(lambda: sr.load(saved)), "", None
     for label, asked in requests.items():
-        yield label, "Python", fastest(lambda: model.recommend(**asked), 10), "", None  # noqa: B023
+        yield label, "Python", fastest(lambda: model.recommend(**asked), 10), "", None
     everyone = "all users", fastest(model.recommend, 1)
     yield "all users", "Python", everyone[1], "", None
     yield (
@@ -137,7 +137,7 @@ def measure(frame, folder, each_model):
                 "HTTP",
                 fastest(lambda: client.post("/v1/recommend", json=body).raise_for_status(), 20),
                 *empty,
-            )  # noqa: B023
+            )
         yield (
             "similar",
             "HTTP",

@@ -36,7 +36,9 @@ def commands():
         rows = [
             (
                 f"`{p.opts[0]}`",
-                "required" if p.required else value(p.default) if p.default else "",
+                "required"
+                if p.required
+                else ("" if p.default is None or p.default is False else value(p.default)),
                 p.help or "",
             )
             for p in own

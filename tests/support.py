@@ -17,6 +17,7 @@ _SEQUENTIAL = _NEURAL | {"window": 15, "learning_rate": 0.005}
 QUICK = {
     **dict.fromkeys(TRAINED, _NEURAL),
     **dict.fromkeys(("pdb4rec", "sasrec", "gru4rec", "fmlp"), _SEQUENTIAL),
+    "simgcl": _NEURAL | {"contrast": 0.002},  # in a tiny log, contrast drowns the ranking loss
     "svd": {"dim": 16},
     "hybrid": {
         "epochs": 3,

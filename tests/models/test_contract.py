@@ -156,6 +156,7 @@ def test_a_resumed_run_equals_an_unbroken_one(trained, split, name, tmp_path):
     assert model.recommend().equals(trained(name).recommend())
 
 
+@pytest.mark.slow  # two threads crawl while other tests hold the cores
 @pytest.mark.parametrize("name", ["spectramb", "pdb4rec", "hybrid"])
 def test_a_seed_repeats_on_two_threads_and_leaves_torchs_own_alone(shop, name):
     state = torch.get_rng_state()

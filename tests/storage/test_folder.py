@@ -1,8 +1,9 @@
 import errno
+import itertools
 import json
+import multiprocessing
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -117,28 +118,29 @@ def test_csv_keeps_formulas_as_text_and_other_ids_as_they_are(tmp_path):
     assert pl.read_parquet(tmp_path / "out.parquet").equals(table)
 
 
-TRAINER = """
-import itertools, sys, spectrarec as sr
-shop = sr.simulate_shop(60, 50, 20)
-for seed in itertools.count():
-    model = sr.LightGCN(dim=4, epochs=2)
-    model.fit(shop, seed=seed % 3, checkpoints=sys.argv[1] + "/.checkpoints").save(sys.argv[1])
-    if not seed:
-        print(flush=True)
-"""
+def train_and_save_for_ever(folder, has_saved):
+    shop = sr.simulate_shop(60, 50, 20)
+    for seed in itertools.cycle(range(3)):
+        model = sr.LightGCN(dim=4, epochs=2)
+        model.fit(shop, seed=seed, checkpoints=folder / ".checkpoints", threads=1).save(folder)
+        has_saved.send(True)
 
 
 @pytest.mark.slow
 def test_a_hundred_kills_each_leave_a_whole_model(tmp_path):
     shop, rng, found = sr.simulate_shop(60, 50, 20), np.random.default_rng(0), set()
     expected = [sr.LightGCN(dim=4, epochs=2).fit(shop, seed=seed).recommend() for seed in range(3)]
+    processes = multiprocessing.get_context("forkserver")  # which imports torch only once
+    processes.set_forkserver_preload(["spectrarec.models.graph.lightgcn", "pytest"])
     for _ in range(100):
-        with subprocess.Popen(
-            [sys.executable, "-c", TRAINER, tmp_path], stdout=subprocess.PIPE
-        ) as trainer:
-            assert trainer.stdout.readline()
-            time.sleep(rng.uniform(0, 0.4))
-            trainer.send_signal(signal.SIGKILL)
+        ours, theirs = processes.Pipe()
+        trainer = processes.Process(target=train_and_save_for_ever, args=(tmp_path, theirs))
+        trainer.start()
+        started = ours.poll(120)
+        time.sleep(rng.uniform(0, 0.4))
+        trainer.kill()
+        trainer.join()
+        assert started
         model = sr.load(tmp_path)
         assert_frame_equal(model.recommend(), expected[model.seed], abs_tol=1e-4)
         found.add(model.seed)

@@ -68,7 +68,8 @@ class Cluster:
         """
         ray, stored = self.ray, self.ray.put(shared)
         remote = ray.remote(num_cpus=self.threads, num_gpus=gpus)(_run_task)
-        waiting, running = list(enumerate(tasks))[::-1], {}
+        waiting = list(enumerate(tasks))[::-1]
+        running: dict[Any, int] = {}
         while waiting or running:
             while waiting and len(running) < self.workers:
                 index, task = waiting.pop()

@@ -24,6 +24,8 @@ _MOST_BEHAVIORS = 5
 class UIPLOptions(GraphOptions):
     DEFAULTS: ClassVar[dict[str, Any]] = {
         "layers": 2,
+        "epochs": 20,
+        "patience": 2,
         "batch_size": 8192,
         "learning_rate": 2e-3,
         "deviation": 0.012,

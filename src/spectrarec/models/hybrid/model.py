@@ -1,7 +1,7 @@
 """The default model: sources propose and score candidates, and a small ranker orders them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
@@ -15,7 +15,7 @@ from spectrarec.models.hybrid.candidates import cells_for, gather
 from spectrarec.models.hybrid.options import HybridOptions
 from spectrarec.models.hybrid.ranker import Ranker
 from spectrarec.models.hybrid.teacher import CHECKING_USERS, Teacher
-from spectrarec.models.neural import NeuralRecommender, part_of
+from spectrarec.models.neural import part_of
 from spectrarec.models.registry import create
 from spectrarec.models.vectors import VectorRecommender
 from spectrarec.models.verdict import beside_simple_rules
@@ -79,6 +79,16 @@ class Hybrid(Recommender[HybridOptions]):
             raise InputError("Each of the sources needs timestamps, and this log has none.")
         return sources
 
+    def pack(self) -> tuple[dict[str, Any], dict[str, bytes]]:
+        """With each source's options in full, so that new defaults break no saved model."""
+        manifest, parts = super().pack()
+        sources = {source.name: source.options.model_dump(mode="json") for source in self.sources}
+        return manifest | {"sources": sources}, parts
+
+    def unpack(self, manifest: Mapping[str, Any], parts: Mapping[str, bytes], device: str) -> Self:
+        self.sources = [create(name, **options) for name, options in manifest["sources"].items()]
+        return super().unpack(manifest, parts, device)
+
     def state(self) -> dict[str, Tensor]:
         parts = {source.name: source.state() for source in self.sources}
         parts["ranker"] = {} if self.ranker is None else self.ranker.state_dict()
@@ -90,15 +100,8 @@ class Hybrid(Recommender[HybridOptions]):
             self.ranker = Ranker(len(weights["center"]), self.options.width)
             self.ranker.load_state_dict(weights)
             self.ranker.to(self.device)
-        stand_in = self.validation.get("stand_in")
-        self.sources = [create(stand_in)] if stand_in else self.sources_for(log)
-        # A neural source that had nothing to learn from was left out.
-        self.sources = [
-            s
-            for s in self.sources
-            if part_of(state, f"{s.name}.") or not isinstance(s, NeuralRecommender)
-        ]
         for source in self.sources:
+            source.device = self.device
             source.restore(log, part_of(state, f"{source.name}."))
 
     def vectors(self) -> tuple[Tensor, Tensor]:
