@@ -79,7 +79,7 @@ def _concerns(reading: Reading) -> list[str]:
     elif len(log.first_purchases) < _FEW_PURCHASES:
         found.append(
             f"There are only {len(log.first_purchases)} {log.target!r} pairs, too few to learn "
-            "much from. The default model will use a simple rule."
+            "much from. The default model may fall back to a simple rule."
         )
     if not log.timed:
         found.append("There are no times, so recency and the sequential models cannot be used.")

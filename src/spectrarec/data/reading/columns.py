@@ -30,73 +30,82 @@ def choose_columns(
     table: Table, options: ReadOptions, needed: tuple[str, ...]
 ) -> dict[str, Choice]:
     """By role: user, anonymous, item, behavior, rating, time, and the date beside a clock time."""
-    sample = table.sample
-    given = {role: name for role in USUAL_NAMES if (name := options.column_for(role))}
-    chosen = {
-        role: Choice((_named(table, role, name),), "as given")
-        for role, name in given.items()
-        if name.lower() != "none"
-    }
-
-    def free() -> list[str]:
-        taken = {column for choice in chosen.values() for column in choice.columns}
-        return [
-            name
-            for name in sample.columns
-            if name not in taken and not sample[name].dtype.is_nested()
-        ]
-
-    open_roles = [role for role in USUAL_NAMES if role not in given]
-    if "rating" in chosen:
-        open_roles = [role for role in open_roles if role != "behavior"]
-    if options.row_order:
-        open_roles = [role for role in open_roles if role != "time"]
-    for role in open_roles if table.has_header else []:
-        if columns := _usual(free(), role, with_session="user" not in chosen):
-            chosen[role] = Choice(columns, "by its name")
-    if "anonymous" in chosen and "user" not in chosen:
-        chosen["user"] = chosen.pop("anonymous")
-    if not table.has_header:
-        # A third column is the first that may be a number without being an id.
-        filled = [name for name in free() if sample[name].null_count() < sample.height]
-        later = filled[2 - len({"user", "item"} & set(chosen)) :]
-    for role, fits in (
-        ("time", looks_like_times),
-        ("behavior", _has_behaviors),
-        ("rating", _has_ratings),
-    ):
-        if (
-            role in open_roles
-            and role not in chosen
-            and (role == "time" or "behavior" not in chosen)
-        ):
-            if table.has_header:
-                found = [n for n in free() if _fits_despite_name(role, sample[n], options)]
-            else:
-                found = [n for n in free() if n in filled and fits(sample[n], n in later)]
-            if found:
-                chosen[role] = Choice(
-                    (found[0] if table.has_header else found[-1],), "by its values"
-                )
+    chooser = _Chooser(table, options)
+    if table.has_header:
+        chooser.by_names()
+    else:
+        chooser.without_header(needed)
     for role in needed:
-        if (
-            role not in chosen
-            and not table.has_header
-            and (left := [n for n in free() if n in filled])
-        ):
-            chosen[role] = Choice((left[0],), "by its position")
-        if role not in chosen:
+        if role not in chooser.chosen:
             raise InputError(
-                f"No {role} column was found among {listing(sample.columns, 30)}. "
+                f"No {role} column was found among {listing(table.sample.columns, 30)}. "
                 f"Call it {role}_id, or name it with --{role}-column."
             )
-    if "behavior" in chosen and "rating" not in given:
-        chosen.pop("rating", None)
-    if "time" in chosen and _text(sample[chosen["time"].columns[0]]).str.contains(_CLOCK).any():
-        dates = [name for name in free() if "date" in plain_name(name) or plain_name(name) == "day"]
-        if dates:
-            chosen["date"] = Choice((dates[0],), "beside a time of day")
-    return chosen
+    return chooser.chosen
+
+
+class _Chooser:
+    """Starts from the columns that the user named, and fills the other roles."""
+
+    def __init__(self, table: Table, options: ReadOptions) -> None:
+        self.sample, self.options = table.sample, options
+        given = {role: name for role in USUAL_NAMES if (name := options.column_for(role))}
+        self.chosen = {
+            role: Choice((_named(table, role, name),), "as given")
+            for role, name in given.items()
+            if name.lower() != "none"
+        }
+        self.declined = set(given) - set(self.chosen) | ({"time"} if options.row_order else set())
+
+    def by_names(self) -> None:
+        for role in filter(self._wants, ("user", "anonymous", "item", "behavior", "time")):
+            if columns := _usual(self._free(), role, with_session="user" not in self.chosen):
+                self.chosen[role] = Choice(columns, "by its name")
+        if "anonymous" in self.chosen and "user" not in self.chosen:
+            self.chosen["user"] = self.chosen.pop("anonymous")
+        for role in ("time", "behavior"):
+            found = [
+                n for n in self._free() if _fits_despite_name(role, self.sample[n], self.options)
+            ]
+            self._take(role, found, "by its values")
+        self._take("rating", [*_usual(self._free(), "rating", False)], "by its name")
+        if "time" in self.chosen and self._holds_clock_times(self.chosen["time"].columns[0]):
+            dates = [n for n in self._free() if "date" in plain_name(n) or plain_name(n) == "day"]
+            self._take("date", dates, "beside a time of day")
+
+    def without_header(self, needed: tuple[str, ...]) -> None:
+        def filled() -> list[str]:
+            return [name for name in self._free() if self.sample[name].count()]
+
+        # The first two columns may be any numbers, because they are usually the ids.
+        later = filled()[2 - len({"user", "item"} & set(self.chosen)) :]
+        for role, fits in (
+            ("time", looks_like_times),
+            ("behavior", _has_behaviors),
+            ("rating", _has_ratings),
+        ):
+            found = [name for name in filled() if fits(self.sample[name], name in later)]
+            self._take(role, found[::-1], "by its values")
+        for role in needed:
+            self._take(role, filled(), "by its position")
+
+    def _wants(self, role: str) -> bool:
+        """Behaviours come from one column: of names, or else of ratings."""
+        rivals = {"behavior", "rating"} if role in ("behavior", "rating") else {role}
+        return role not in self.declined and not rivals & set(self.chosen)
+
+    def _take(self, role: str, columns: list[str], why: str) -> None:
+        if columns and self._wants(role):
+            self.chosen[role] = Choice((columns[0],), why)
+
+    def _free(self) -> list[str]:
+        taken = {column for choice in self.chosen.values() for column in choice.columns}
+        return [
+            n for n, dtype in self.sample.schema.items() if n not in taken and not dtype.is_nested()
+        ]
+
+    def _holds_clock_times(self, name: str) -> bool:
+        return bool(_text(self.sample[name]).str.contains(_CLOCK).any())
 
 
 def _named(table: Table, role: str, given: str) -> str:
@@ -129,7 +138,7 @@ def _fits_despite_name(role: str, column: pl.Series, options: ReadOptions) -> bo
         hinted = any(word in plain_name(column.name) for word in ("time", "date"))
         return column.dtype.is_temporal() or looks_like_times(column, numbers=hinted)
     names = [clean_name(value) for value in _text(column).unique()]
-    if role != "behavior" or len(names) > _MOST_BEHAVIORS:
+    if len(names) > _MOST_BEHAVIORS:
         return False
     named = {*_BEHAVIOR_WORDS, *options.rename, clean_name(options.target or "buy")}
     return any(guess_target([name]) or (name in named and not name.isdigit()) for name in names)

@@ -32,19 +32,12 @@ class Rows:
 
 def rows_of_source(source: Source, options: ReadOptions, needed: tuple[str, ...]) -> Rows:
     with naming(source.name):
-        table = source.table
-        chosen = choose_columns(table, options, needed)
-        raw = table.load(
-            list(dict.fromkeys(n for choice in chosen.values() for n in choice.columns))
-        )
-        read, first = raw.height, raw[chosen[needed[0]].columns[0]]
-        if table.has_header and first.dtype == pl.String and (first == first.name).any():
-            # Files that were joined end to end repeat their header.
-            raw = raw.filter(
-                ~pl.all_horizontal(raw[n].cast(pl.String).eq_missing(n) for n in raw.columns[:2])
-            )
+        chosen = choose_columns(source.table, options, needed)
+        names = list(dict.fromkeys(n for choice in chosen.values() for n in choice.columns))
+        loaded = source.table.load(names)
+        raw = _without_repeated_headers(loaded) if source.table.has_header else loaded
         taken = {role: [raw[name] for name in choice.columns] for role, choice in chosen.items()}
-        columns, notes = {}, list(table.notes)
+        columns, notes = {}, list(source.table.notes)
         if "user" in taken:
             columns[USER] = _first_filled(taken["user"] + taken.get("anonymous", []))
         if "item" in taken:
@@ -55,26 +48,38 @@ def rows_of_source(source: Source, options: ReadOptions, needed: tuple[str, ...]
                 f"ratings up to {options.dislike_at:g} are dislike; from {options.like_at:g}, like"
             )
         elif "behavior" in taken:
-            column = taken["behavior"][0]
-            columns[BEHAVIOR] = (exact_ids(column) if column.dtype.is_float() else column).cast(
-                pl.String
-            )
+            columns[BEHAVIOR] = exact_ids(taken["behavior"][0]).cast(pl.String)
         elif len(needed) > 1 and options.behavior_column is None:
-            _warn_of_possible_behaviors(source, [n for c in chosen.values() for n in c.columns])
+            _warn_of_possible_behaviors(source, names)
         if "time" in taken:
-            column = taken["time"][0]
-            if "date" in taken:
-                day = taken["date"][0].cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
-                column = day.str.strip_chars() + " " + column.cast(pl.String).str.strip_chars()
-            if ITEM in columns and columns[ITEM].null_count():  # a footer's text is not a time
-                column = column.zip_with(columns[ITEM].is_not_null(), column.clear(len(column)))
-            times, note = parse_times(column, options.time_format, options.year)
+            written = _written_times(taken, columns[ITEM])
+            times, note = parse_times(written, options.time_format, options.year)
             if times.count():
                 columns[TIME] = times
                 notes.append(note)
             if "mixed" in note:
                 warnings.warn(f"{source.name}: The times are {note}.", DataWarning, stacklevel=2)
-    return Rows(source.name, source.stem, pl.DataFrame(columns), chosen, notes, read - raw.height)
+    repeated = loaded.height - raw.height
+    return Rows(source.name, source.stem, pl.DataFrame(columns), chosen, notes, repeated)
+
+
+def _without_repeated_headers(raw: pl.DataFrame) -> pl.DataFrame:
+    """Files that were joined end to end repeat their header."""
+    first = raw.to_series(0)
+    if first.dtype != pl.String or not (first == first.name).any():
+        return raw
+    is_name = (raw[name].cast(pl.String).eq_missing(name) for name in raw.columns[:2])
+    return raw.filter(~pl.all_horizontal(is_name))
+
+
+def _written_times(taken: dict[str, list[pl.Series]], items: pl.Series) -> pl.Series:
+    times = taken["time"][0]
+    if "date" in taken:
+        day = taken["date"][0].cast(pl.String).str.replace(r" 00:00:00(\.0+)?$", "")
+        times = day.str.strip_chars() + " " + times.cast(pl.String).str.strip_chars()
+    if items.null_count():  # a footer's text is not a time
+        times = times.zip_with(items.is_not_null(), times.clear(len(times)))
+    return times
 
 
 def _warn_of_possible_behaviors(source: Source, taken: list[str]) -> None:

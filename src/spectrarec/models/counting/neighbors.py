@@ -87,19 +87,19 @@ class Neighbors:
         """Each event, pair and weight where the pair's item is a neighbour of the event's."""
         # A table of the pairs over just the items that they hold; column 0 is every other item.
         items = distinct(pairs.item)
-        column = np.zeros(len(self.item) + 1, np.int32)
+        column = np.zeros(len(self.item) + 1, np.intp)
         column[items] = np.arange(1, len(items) + 1)
         table = np.zeros(
             (pairs.rows, len(items) + 1), np.min_scalar_type(pairs.lengths.max(initial=0))
         )
         table[pairs.row, column[pairs.item]] = pairs.place + 1
-        cells = column.take(self.item[history.item])
-        cells += history.row[:, None] * np.int32(table.shape[1])
+        cells = column.take(self.item.take(history.item, axis=0))
+        cells += history.row[:, None] * np.intp(table.shape[1])
         found = table.take(cells).ravel()
         hit = np.flatnonzero(found > 0)
-        event, slot = np.divmod(hit, self.item.shape[1])
-        pair = pairs.offsets[history.row][event] + found[hit] - 1
-        return event, pair, self.weight[history.item[event], slot]
+        event = hit // self.item.shape[1]
+        pair = (pairs.offsets[history.row] - 1).take(event) + found.take(hit)
+        return event, pair, self.weight.take(history.item, axis=0).take(hit)
 
 
 def _largest(product: csr_array, count: int) -> Shortlist:
@@ -205,7 +205,7 @@ class NeighborOpinion(Opinion):
             sums += [np.bincount(pair, weight * recency**power, len(pairs)) for power in (1, 3)]
         return [
             *np.log1p(4 * np.array(sums, np.float32)),
-            *self.model.surroundings()[:, pairs.item],
+            *self.model.surroundings().take(pairs.item, axis=1),
         ]
 
 

@@ -76,9 +76,9 @@ class OwnEvents(Opinion):
             of_pair += self._timing(past, own, cell, shape)
             of_user += self._pace(past)
         return [
-            *np.array(of_pair, np.float32)[:, touched.find(pairs.row, pairs.item)],
-            *np.array(of_user, np.float32)[:, pairs.row],
-            *self.model.item_features[:, pairs.item],
+            *np.array(of_pair, np.float32).take(touched.find(pairs.row, pairs.item), axis=1),
+            *np.array(of_user, np.float32).repeat(pairs.lengths, axis=1),
+            *self.model.item_features.take(pairs.item, axis=1),
         ]
 
     def _habits(self, touched: Pairs, did: Mask) -> list[Floats]:
