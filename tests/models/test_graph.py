@@ -188,6 +188,24 @@ def test_folding_in_a_known_user_gives_their_own_vector(preset):
     close(model.fold_in(query), model.nodes[:USERS])
 
 
+@pytest.mark.parametrize("name", ["spectramb", "lightgcn", "mb-cgcn", "bcipm", "uipl"])
+def test_users_beyond_the_limit_are_scored_as_guests(shop, tmp_path, name):
+    sr.create(name, dim=8, epochs=1, most_users=20).fit(shop).save(tmp_path)
+    model, frame = sr.load(tmp_path), shop.to_frame()
+    assert len(model.nodes) == 20 + len(shop.items)
+
+    def as_known_and_as_guest(position):
+        user = shop.users.text[position]
+        events = frame.filter(user_id=user).drop("user_id")
+        lists = model.recommend(user), model.recommend("guest", events=events)
+        return [each["score"].to_list() for each in lists]
+
+    known, guest = as_known_and_as_guest(shop.history.lengths.argmin())
+    assert known == pytest.approx(guest)
+    known, guest = as_known_and_as_guest(shop.history.lengths.argmax())
+    assert known != pytest.approx(guest)
+
+
 def test_lightgcn():
     model = built("lightgcn", l2=0.1)
     final = lg(adjacency(2), model.network.embedding, 3)

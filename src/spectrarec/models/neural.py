@@ -39,7 +39,7 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
     def refresh(self) -> None:
         """Recompute what scoring keeps from the network's weights."""
 
-    def pretrain(self, log: EventLog, run: Run) -> None:
+    def pretrain(self, run: Run) -> None:
         """A stage before the main one, for a model that has it."""
 
     def learn(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
@@ -59,7 +59,7 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
         run.seed_torch("weights")
         self.device = run.device
         self.network = self.build(log).to(run.device).eval()
-        self.pretrain(log, run)
+        self.pretrain(run)
         self.observe(log)
 
         def validate() -> float:

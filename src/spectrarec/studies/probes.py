@@ -19,11 +19,11 @@ _BINS = 16
 
 def _views(model: SpectraMB) -> tuple[list[str], Tensor, Tensor]:
     raw = torch.stack(model.network.raw())
-    return [*model.log.behaviors, "all behaviours"], raw, model.network.filter(raw)
+    return [*model.graph_log.behaviors, "all behaviours"], raw, model.network.filter(raw)
 
 
 def _some_users(model: SpectraMB) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(len(model.log.users))[:_SAMPLED_USERS])
+    return np.sort(np.random.default_rng(0).permutation(len(model.graph_log.users))[:_SAMPLED_USERS])
 
 
 def _chart(title: str, kind: str, x: list[Any], x_label: str, y_label: str, series: Any) -> Probe:
@@ -39,7 +39,7 @@ def _chart(title: str, kind: str, x: list[Any], x_label: str, y_label: str, seri
 
 def popularity(model: SpectraMB) -> list[Probe]:
     """Top-20 lists from each view alone, and how many events their items have."""
-    log, (names, raw, clean) = model.log, _views(model)
+    log, (names, raw, clean) = model.graph_log, _views(model)
     events = np.bincount(log.history.item, minlength=len(log.items))
 
     def mean_events(view: Tensor) -> float:
@@ -92,7 +92,7 @@ def mutual_information(model: SpectraMB) -> list[Probe]:
     Each of a behaviour's pairs is matched by a pair with a random item. The estimate is the
     plug-in information between that label and the pair's dot product, in 16 quantile bins.
     """
-    log, (_, raw, clean), rng = model.log, _views(model), np.random.default_rng(0)
+    log, (_, raw, clean), rng = model.graph_log, _views(model), np.random.default_rng(0)
     series: dict[str, list[float]] = {"raw": [], "filtered": []}
     for behavior in range(len(log.behaviors)):
         events = rng.permutation(np.flatnonzero(log.history.behavior == behavior))[:20_000]

@@ -62,9 +62,10 @@ class MBCGCN(GraphRecommender[MBCGCNOptions]):
     options_type = MBCGCNOptions
     network_type = MBCGCNNetwork
 
-    def pretrain(self, log: EventLog, run: Run) -> None:
-        if self.options.pretraining_epochs:
+    def pretrain(self, run: Run) -> None:
+        if epochs := self.options.pretraining_epochs:
+            log = self.graph_log
             first = replace(log.select(log.history.behavior == 0), behaviors=log.behaviors[:1])
-            start = LightGCN(dim=self.options.dim, epochs=self.options.pretraining_epochs)
+            start = LightGCN(dim=self.options.dim, epochs=epochs, most_users=None)
             start.train_anew(first, None, run.within("pretraining"))
             self.network.embedding.copy_(start.network.embedding)

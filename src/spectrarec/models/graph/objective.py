@@ -47,6 +47,11 @@ class GraphOptions(TrainingOptions):
         "whole graph.",
         ge=1,
     )
+    most_users: int | None = option(
+        250_000,
+        "Beyond this many, the least active users stay out of the graph and are scored as guests.",
+        ge=1,
+    )
 
 
 Config = TypeVar("Config", bound=GraphOptions)

@@ -26,6 +26,7 @@ _PUBLISHED = {
     "filter_start": "random",
     "batch_size": 1024,
     "most_steps": None,
+    "most_users": None,
     "learning_rate": 1e-3,
     "averaging": 0.0,
     "epochs": 200,
@@ -169,7 +170,7 @@ class SpectraMB(GraphRecommender[SpectraMBOptions]):
         if self._item_layers is None:
             network, options, tables = self.network, self.options, []
             if not network.views:
-                network.connect(self.log)
+                network.connect(self.graph_log)
             for view in network.views:
                 later = layers(
                     network.embedding, [view] * (options.layers - 1), options.unit_layers
