@@ -33,6 +33,12 @@ def test_it_stops_early_and_keeps_the_best_epoch_after_the_warm_up(warm_up, epoc
     assert (len(curve), slope.network.weight.item()) == (epochs, pytest.approx(best))
 
 
+def test_a_dip_while_the_learning_rate_rises_does_not_stop_training():
+    scores = iter([0.5, 0.4, 0.3, 0.4, 0.9, 0.1, 0.1, 1.0])
+    curve = train(Slope(), LoopOptions(patience=2, warm_up_steps=2), Run(), lambda: next(scores))
+    assert len(curve) == 7
+
+
 def test_averaging_and_warm_up():
     slope = Slope()
     train(slope, LoopOptions(learning_rate=1, epochs=2, averaging=2, warm_up_steps=2), Run())

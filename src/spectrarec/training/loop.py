@@ -51,9 +51,10 @@ def train(
         return {f"{g}.{name}": t for g, tensors in groups.items() for name, t in tensors.items()}
 
     def stalled() -> bool:
-        scores = [
-            e.validation for e in curve[objective.warm_up_epochs :] if e.validation is not None
-        ]
+        # Validation often dips while the learning rate still rises, so patience starts after that.
+        rising = options.warm_up_steps * len(curve) // max(int(optimizer.steps[0]), 1)
+        settled = curve[max(objective.warm_up_epochs, rising) :]
+        scores = [epoch.validation for epoch in settled if epoch.validation is not None]
         earlier, latest = scores[: -options.patience], scores[-options.patience :]
         return bool(earlier) and max(latest) <= max(earlier) + options.tolerance
 

@@ -13,7 +13,9 @@ class LoopOptions(Options):
     learning_rate: float = option(
         3e-3, "Adam's step size.", gt=0, tune=(1e-3, 2e-3, 3e-3, 5e-3, 1e-2, 2e-2)
     )
-    warm_up_steps: int = option(0, "Raise the learning rate from 0 over this many steps.", ge=0)
+    warm_up_steps: int = option(
+        0, "Raise the learning rate from 0 over this many steps, before patience counts.", ge=0
+    )
     weight_decay: float = option(
         0.0, "L2 on all parameters, inside Adam.", ge=0, tune=(0.0, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2)
     )
