@@ -18,6 +18,7 @@ from spectrarec.models.sequential.bands import (
     compactness,
 )
 from spectrarec.models.sequential.encoder import Dropout
+from spectrarec.models.sequential.examples import Examples
 from spectrarec.models.sequential.fourier import band_pass, band_slots, transforms
 from spectrarec.models.sequential.windows import Windows
 from tests.support import listed, log_of, quick, random_log, with_history
@@ -328,3 +329,14 @@ def test_dropout_keeps_the_mean():
     assert ((dropped == 0).float().mean().item(), dropped.mean().item()) == pytest.approx(
         (0.25, 1), abs=0.01
     )
+
+
+def test_a_large_catalogue_takes_fewer_steps_over_the_same_windows():
+    def epoch(items):
+        log, options = random_log(items=items, seed=1), sr.SASRec(batch_size=2).options
+        options = options.model_copy(update={"most_steps": None, "windows_per_user": None})
+        return Examples(log, options, size=2).epoch(np.random.default_rng(0))
+
+    few, many = epoch(10), epoch(1000)
+    assert len(many) < len(few) / 5
+    assert sorted(np.concatenate(many)) == list(range(sum(map(len, many))))

@@ -17,7 +17,7 @@ _AS_SOURCE: dict[str, dict[str, Any]] = {
     "cobought": {"neighbors": 40},
     "svd": {"dim": 64},
     "spectramb": {"dim": 64, "epochs": 5, "most_steps": 10, "validation_users": 2000},
-    "sasrec": {"epochs": 20, "patience": 2, "validation_users": 2000},
+    "sasrec": {"epochs": 20, "most_steps": 250, "patience": 2, "validation_users": 2000},
 }
 
 

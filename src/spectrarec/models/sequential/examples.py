@@ -21,6 +21,7 @@ from spectrarec.models.sequential.windows import Windows
 from spectrarec.training.sampling import shuffled_batches
 
 _LABELS_PER_CUT = 64
+_ITEMS_PER_EVENT = 8  # at about this ratio, updating the items costs half as much as encoding
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,15 +79,17 @@ class Examples:
             chosen = chosen[sort_order(self._users[chosen])]
             chosen = chosen[places(self._users[chosen]) < self.options.windows_per_user]
             chosen = rng.permutation(chosen)
+        # Every step updates all item vectors, so a large catalogue joins several batches into one.
+        events = self.options.batch_size * (1 if self.options.all_positions else self.size)
+        joined = max(len(self.log.items) // (_ITEMS_PER_EVENT * events), 1)
+        size, most = joined * self.options.batch_size, self.options.most_steps
         if self.options.all_positions:
             chosen = chosen[sort_order(self._lengths[chosen])]
-            parts = batches_within(self._lengths[chosen], self.options.batch_size)
+            parts = batches_within(self._lengths[chosen], size)
             batches = [chosen[parts[index]] for index in rng.permutation(len(parts))]
         else:
-            batches = [
-                chosen[b] for b in shuffled_batches(rng, len(chosen), self.options.batch_size)
-            ]
-        return batches[: self.options.most_steps]
+            batches = [chosen[b] for b in shuffled_batches(rng, len(chosen), size)]
+        return batches[: most and -(-most // joined)]
 
     def batch(self, chosen: Ints) -> Batch:
         history, ends = self.log.history, self._ends[chosen]

@@ -67,7 +67,7 @@ class SequenceOptions(TrainingOptions):
     windows_per_user: int | None = option(
         32, "The most windows of one user in an epoch, so that heavy users do not rule it.", ge=1
     )
-    most_steps: int | None = option(1000, "End an epoch after this many steps.", ge=1)
+    most_steps: int | None = option(1000, "End an epoch after this many batches.", ge=1)
 
     @property
     def causal(self) -> bool:
