@@ -19,6 +19,8 @@ SHOPS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shop", action="append", choices=SHOPS)
+    parser.add_argument("--keep", type=Path, help="a folder for the models")
+    given = parser.parse_args()
     header(
         "Shop",
         "Events",
@@ -29,11 +31,10 @@ def main():
         "Validation NDCG@10",
         "`recent`",
     )
-    for name in parser.parse_args().shop or SHOPS:
+    for name in given.shop or SHOPS:
         with tempfile.TemporaryDirectory() as scratch:
-            events, model, lists = (
-                Path(scratch) / part for part in ("events.parquet", "model", "lists.parquet")
-            )
+            events, lists = Path(scratch) / "events.parquet", Path(scratch) / "lists.parquet"
+            model = (given.keep or Path(scratch)) / name
             shop = sr.simulate_shop(**SHOPS[name])
             shop.to_frame().write_parquet(events)
             sizes = f"{len(shop):,}", f"{shop.is_target.sum():,}"

@@ -1,10 +1,12 @@
-"""Every feature through every interface, on simulated logs, each beside a floor.
+"""Every feature through every interface, on simulated logs, each beside a peer or a floor.
 
-A floor is the least that the work could cost with the same libraries: starting Python and
-importing torch and Polars for a command, a bare read or write for files, an empty route for HTTP.
+The peer is implicit, whose models do far less than the hybrid one. A floor is the least that the
+work could cost with the same libraries, such as importing them, or an empty route.
 """
 
 import argparse
+import hashlib
+import io
 import sys
 import tempfile
 from pathlib import Path
@@ -12,9 +14,12 @@ from pathlib import Path
 import httpx
 import numpy as np
 import polars as pl
+from matplotlib.figure import Figure
+from scipy.sparse import csr_matrix
 
 import spectrarec as sr
 from benchmarks.common import COMMAND, fastest, header, row, run
+from benchmarks.peers import fit_peer, peer_lists
 from benchmarks.serving import serving
 from spectrarec.models.registry import MODELS, model_class
 
@@ -42,124 +47,119 @@ LOGS = {
 }
 
 
-def measure(frame, folder, each_model):
-    """Yields feature, interface, seconds, and the floor's name and seconds."""
-    split = sr.leave_last_out(sr.read_events(frame))
-    log, events, test, saved = (
-        split.before_test,
-        folder / "events.csv",
-        folder / "test.csv",
-        folder / "model",
-    )
-    log.to_frame().write_csv(events)
-    split.test.to_frame().write_csv(test)
+class Bench:
+    """Each interface's method yields a feature, its seconds, and what it is set beside."""
 
-    def python(code):
-        return fastest(lambda: run([sys.executable, "-c", code]), 2)
+    def __init__(self, frame, folder):
+        split = sr.leave_last_out(sr.read_events(frame))
+        self.log, self.held, self.folder = split.before_test, split.test, folder
+        self.events, self.test, self.saved = (folder / n for n in ("events.csv", "test.csv", "m"))
+        self.log.to_frame().write_csv(self.events)
+        self.held.to_frame().write_csv(self.test)
+        self.training_seconds = self.command("train", self.events, "--out", self.saved, repeats=1)
+        self.model = sr.load(self.saved)
+        self.everyone = fastest(self.model.recommend, 2)
+        self.als = fit_peer("implicit-als", self.log)
+        self.als_seconds = fastest(lambda: fit_peer("implicit-als", self.log), 1)
+        self.user, self.items = self.log.users.text[3], self.log.items.text
+        guest = [{"item_id": item, "behavior": "cart"} for item in self.items[:5]]
+        self.requests = {
+            "one user": {"users": self.user},
+            "guest": {"users": "guest", "events": guest},
+            "half allowed": {"users": self.user, "allow": self.items[::2]},
+            "explained": {"users": self.user, "explain": True},
+        }
 
-    def command(*arguments):
-        return run([*COMMAND, *arguments])[0]
+    def command(self, *arguments, repeats=2):
+        return fastest(lambda: run([*COMMAND, *arguments]), repeats)
 
-    imports = "import torch, polars", python("import torch, polars")
-    yield (
-        "--help",
-        "command",
-        command("--help"),
-        "import typer, pydantic",
-        python("import typer.rich_utils, pydantic.main"),
-    )
-    bare = f"import polars; polars.read_csv({str(events)!r}, try_parse_dates=True)"
-    yield (
-        "inspect",
-        "command",
-        command("inspect", events),
-        "read_csv, in a new process",
-        python(bare),
-    )
-    yield (
-        "read",
-        "Python",
-        fastest(lambda: sr.read_events(events)),
-        "read_csv",
-        fastest(lambda: pl.read_csv(events, try_parse_dates=True)),
-    )
-    yield "train hybrid", "command", command("train", events, "--out", saved), *imports
-    for name in MODELS if each_model else ():
-        trained = "epochs" in model_class(name).options_type.model_fields
-        if name != "hybrid" and not (name == "uipl" and len(log.behaviors) > 5):
+    def commands(self):
+        def python(code):
+            return fastest(lambda: run([sys.executable, "-c", code]), 2)
+
+        command, saved = self.command, self.saved
+        bare = f"import polars; polars.read_csv({str(self.events)!r}, try_parse_dates=True)"
+        parsers = python("import typer.rich_utils, pydantic.main")
+        start = python("import torch, polars")
+        imports, batch = ("imports", start), ("imports + all users", start + self.everyone)
+        yield "--help", command("--help"), "imports", parsers
+        yield "inspect", command("inspect", self.events), "imports + read_csv", python(bare)
+        yield "train", self.training_seconds, "imports + ALS fit", start + self.als_seconds
+        yield "one user", command("recommend", saved, "--user", self.user), *imports
+        yield "all users", command("recommend", saved, "--out", self.folder / "lists.csv"), *batch
+        yield "evaluate", command("evaluate", saved, "--test", self.test), *batch
+        yield "similar", command("similar", saved, "--item", self.items[0]), *imports
+        yield "export", command("export", saved, "--out", self.folder / "vectors"), *imports
+
+    def python(self):
+        model, log, als, folder = self.model, self.log, self.als, self.folder
+        bare = fastest(lambda: pl.read_csv(self.events, try_parse_dates=True))
+        yield "read", fastest(lambda: sr.read_events(self.events)), "read_csv", bare
+        hashing = fastest(lambda: [hashlib.sha256(p.read_bytes()) for p in self.saved.iterdir()])
+        yield "load", fastest(lambda: sr.load(self.saved)), "checksums", hashing
+
+        bought = csr_matrix(log.matrix(log.target_index))[3]
+        one = "ALS, one user", fastest(lambda: als.recommend(3, bought), 20)
+        for label, asked in self.requests.items():
+            yield label, fastest(lambda: model.recommend(**asked), 20), *one
+        alike = "ALS similar", fastest(lambda: als.similar_items(0), 20)
+        yield "similar", fastest(lambda: model.similar(self.items[0]), 20), *alike
+
+        yield "all users", self.everyone, "ALS, all users", fastest(lambda: peer_lists(als, log))
+        everyone = "all users", self.everyone
+        yield "all users, explained", fastest(lambda: model.recommend(explain=True), 2), *everyone
+        yield "evaluate", fastest(lambda: str(sr.evaluate(model, self.held)), 2), *everyone
+
+        exporting = fastest(lambda: model.export(folder / "vectors"))
+        tables = [pl.read_parquet(path) for path in (folder / "vectors").iterdir()]
+        writing = fastest(lambda: [table.write_parquet(folder / "bare") for table in tables])
+        yield "export", exporting, "write_parquet", writing
+        results = sr.compare(log, ["recent", "popular"])
+        chart = fastest(lambda: Figure().subplots().figure.savefig(io.BytesIO(), format="svg"))
+        yield "report", fastest(lambda: results.report(folder / "r.html")), "an empty chart", chart
+
+    def http(self):
+        with serving(self.saved) as (url, _), httpx.Client(base_url=url, trust_env=False) as client:
+
+            def timed(method, path, body=None):
+                return fastest(
+                    lambda: client.request(method, path, json=body).raise_for_status(), 20
+                )
+
+            empty = "empty route", timed("POST", "/empty")
+            for label, asked in self.requests.items():
+                body = {key.replace("users", "user_id"): value for key, value in asked.items()}
+                yield label, timed("POST", "/v1/recommend", body), *empty
+            yield "similar", timed("GET", f"/v1/items/{self.items[0]}/similar"), *empty
+
+    def training(self):
+        """Whole `fit` calls, of one epoch where a model has epochs."""
+        bm25 = fastest(lambda: fit_peer("implicit-bm25", self.log))
+        for name in MODELS:
+            if name == "hybrid" or (name == "uipl" and len(self.log.behaviors) > 5):
+                continue
+            trained = "epochs" in model_class(name).options_type.model_fields
             model = sr.create(name, **({"epochs": 1} if trained else {}))
-            yield (
-                f"train {name}" + ", 1 epoch" * trained,
-                "Python",
-                fastest(lambda: model.fit(log, split.test), 1),
-                "",
-                None,
-            )
-
-    model, user, items = sr.load(saved), log.users.text[3], log.items.text
-    guest = [{"item_id": item, "behavior": "cart"} for item in items[:5]]
-    requests = {
-        "one user": {"users": user},
-        "guest": {"users": "guest", "events": guest},
-        "half allowed": {"users": user, "allow": items[::2][:5000]},
-        "explained": {"users": user, "explain": True},
-    }
-    yield "load", "Python", fastest(lambda: sr.load(saved)), "", None
-    for label, asked in requests.items():
-        yield label, "Python", fastest(lambda: model.recommend(**asked), 10), "", None
-    everyone = "all users", fastest(model.recommend, 1)
-    yield "all users", "Python", everyone[1], "", None
-    yield (
-        "all users, explained",
-        "Python",
-        fastest(lambda: model.recommend(explain=True), 1),
-        *everyone,
-    )
-    yield "evaluate", "Python", fastest(lambda: str(sr.evaluate(model, split.test)), 1), *everyone
-    yield "similar", "Python", fastest(lambda: model.similar(items[0]), 10), "", None
-    yield "export", "Python", fastest(lambda: model.export(folder / "vectors")), "", None
-    results = sr.compare(log, ["recent", "popular"])
-    yield "report", "Python", fastest(lambda: results.report(folder / "report.html"), 2), "", None
-
-    batch = "imports, and all users", imports[1] + everyone[1]
-    yield "one user", "command", command("recommend", saved, "--user", user), *imports
-    yield "all users", "command", command("recommend", saved, "--out", folder / "lists.csv"), *batch
-    yield "evaluate", "command", command("evaluate", saved, "--test", test), *batch
-    yield "similar", "command", command("similar", saved, "--item", items[0]), *imports
-    yield "export", "command", command("export", saved, "--out", folder / "vectors"), *imports
-
-    with serving(saved) as (url, _), httpx.Client(base_url=url, trust_env=False) as client:
-        empty = "empty route", fastest(lambda: client.post("/empty"), 20)
-        for label, asked in requests.items():
-            body = {key.replace("users", "user_id"): value for key, value in asked.items()}
-            yield (
-                label,
-                "HTTP",
-                fastest(lambda: client.post("/v1/recommend", json=body).raise_for_status(), 20),
-                *empty,
-            )
-        yield (
-            "similar",
-            "HTTP",
-            fastest(lambda: client.get(f"/v1/items/{items[0]}/similar").raise_for_status(), 20),
-            *empty,
-        )
+            peer = ("ALS fit", self.als_seconds) if trained or name == "svd" else ("BM25 fit", bm25)
+            yield f"fit {name}", fastest(lambda: model.fit(self.log, self.held), 1), *peer
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--log", action="append", choices=LOGS)
-    parser.add_argument("--each-model", action="store_true", help="also train every model")
+    parser.add_argument("--skip-training", action="store_true", help="of all but the hybrid model")
     given, table = parser.parse_args(), {}
     names = given.log or list(LOGS)
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
-            for feature, interface, seconds, floor, least in measure(
-                LOGS[name](), Path(folder), given.each_model
-            ):
-                cell = f"{1000 * seconds:,.0f}" + (f" ({seconds / least:.1f}x)" if least else "")
-                table.setdefault((feature, interface, floor), {})[name] = cell
-    header("Feature", "Interface", "Floor", *(f"{name}, ms" for name in names))
+            bench = Bench(LOGS[name](), Path(folder))
+            parts = [("command", bench.commands), ("Python", bench.python), ("HTTP", bench.http)]
+            parts += [] if given.skip_training else [("Python", bench.training)]
+            for interface, part in parts:
+                for feature, seconds, beside, least in part():
+                    cell = f"{1000 * seconds:,.{int(seconds < 0.01)}f} ({seconds / least:.1f}x)"
+                    table.setdefault((interface, feature, beside), {})[name] = cell
+    header("Interface", "Feature", "Beside", *(f"{name}, ms" for name in names))
     for key, cells in table.items():
         row(*key, *(cells.get(name, "") for name in names))
 

@@ -23,7 +23,9 @@ def _views(model: SpectraMB) -> tuple[list[str], Tensor, Tensor]:
 
 
 def _some_users(model: SpectraMB) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(len(model.graph_log.users))[:_SAMPLED_USERS])
+    return np.sort(
+        np.random.default_rng(0).permutation(len(model.graph_log.users))[:_SAMPLED_USERS]
+    )
 
 
 def _chart(title: str, kind: str, x: list[Any], x_label: str, y_label: str, series: Any) -> Probe:
