@@ -20,10 +20,8 @@ def main():
     denied = np.arange(0, len(log.items), 10)
     header("Width", "Filters", "spectrarec s", "implicit s", "Ratio")
     for dim in (64, 128):
-        ours, theirs = (
-            sr.SpectraMB(dim=dim, epochs=1).fit(log),
-            fit_peer("implicit-als", log, dim=dim),
-        )
+        ours = sr.SpectraMB(dim=dim, epochs=1).fit(log)
+        theirs = fit_peer("implicit-als", log, dim=dim)
         for label, deny in (("bought", None), ("bought, and a tenth denied", denied)):
             ids = None if deny is None else log.items.take(deny)
             own = fastest(lambda: ours.recommend(deny=ids), 5)

@@ -7,7 +7,7 @@ from implicit.nearest_neighbours import BM25Recommender
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from spectrarec.models.counting.neighbors import interest
+from spectrarec.models.counting.weights import interest
 
 PEERS = ("implicit-als", "implicit-bm25")
 

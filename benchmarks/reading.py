@@ -34,10 +34,7 @@ def main():
         path = Path(folder) / "events.csv"
         for label, columns in (("numbers", ()), ("text", as_text)):
             frame.with_columns(*columns).write_csv(path)
-            bare, ours = (
-                fastest(lambda: pl.read_csv(path), 2),
-                fastest(lambda: sr.read_events(path), 2),
-            )
+            bare, ours = fastest(lambda: pl.read_csv(path)), fastest(lambda: sr.read_events(path))
             row(label, f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.1f}")
 
 

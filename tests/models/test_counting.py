@@ -3,7 +3,7 @@ import pytest
 from scipy.sparse import csr_array
 
 import spectrarec as sr
-from spectrarec.models.counting.neighbors import Neighbors
+from spectrarec.models.counting.nearest import Neighbors
 from spectrarec.ranking.pairs import Pairs
 from spectrarec.ranking.query import Filters, Query
 from tests.support import listed, log_of

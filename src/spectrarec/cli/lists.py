@@ -8,6 +8,7 @@ import typer
 from spectrarec.cli import params
 from spectrarec.cli.cluster import cluster_if_asked
 from spectrarec.cli.output import deliver, print_json, require_apart, tell
+from spectrarec.data.behaviors import BehaviorRules
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import InputError
 from spectrarec.models.registry import load
@@ -16,7 +17,7 @@ K = Annotated[int, typer.Option("-k", min=1, help="Items per list.")]
 Out = Annotated[
     Path | None, typer.Option(help="A .csv, .parquet or .json file. Default: print CSV.")
 ]
-_SET_BY_MODEL = ("target", "rename", "drop", "dislike_at", "like_at")
+_SET_BY_MODEL = ("target", *BehaviorRules.model_fields)
 
 
 @params.with_reading_options(without=(*_SET_BY_MODEL, "row_order"))

@@ -10,6 +10,7 @@ from typing import Annotated, Any, get_origin
 
 import typer
 
+from spectrarec.data.behaviors import BehaviorRules
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import InputError
 from spectrarec.threads import limit_new_pools
@@ -87,15 +88,8 @@ def with_reading_options(*, without: tuple[str, ...] = ()) -> Callable[[Command]
             command(reading=ReadOptions.parse(given), **arguments)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
-        parameters = [
-            *own,
-            *map(
-                flag,
-                sorted(
-                    fields, key=lambda name: name in ("rename", "drop", "dislike_at", "like_at")
-                ),
-            ),
-        ]
+        rules_last = sorted(fields, key=lambda name: name in BehaviorRules.model_fields)
+        parameters = [*own, *map(flag, rules_last)]
         wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
         return wrapper

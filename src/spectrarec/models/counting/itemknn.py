@@ -5,7 +5,8 @@ from scipy.sparse import csr_array
 
 from spectrarec.arrays import rows_of
 from spectrarec.data.events import EventLog
-from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender, interest
+from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
+from spectrarec.models.counting.weights import interest
 from spectrarec.options import option
 
 

@@ -1,5 +1,7 @@
 """Item neighbours by what people touch next."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
@@ -12,7 +14,7 @@ _BACKWARD_WEIGHT = 0.4
 
 
 class NextItemOptions(NeighborOptions):
-    DEFAULTS = {"decay": 1.0}  # noqa: RUF012
+    DEFAULTS: ClassVar[dict[str, Any]] = {"decay": 1.0}
 
     reach: int = option(8, "How many events apart two items may be.", ge=1, tune=(2, 4, 8, 16))
 

@@ -1,5 +1,7 @@
 """The user's own events: what they touched, by behaviour and by recency."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints, Mask, run_starts
@@ -8,7 +10,7 @@ from spectrarec.data.funnel import Funnel
 from spectrarec.data.histories import HOUR, SECOND, Histories
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import Opinion
-from spectrarec.options import Options, option
+from spectrarec.models.counting.weights import DecayOptions
 from spectrarec.ranking.pairs import Pairs, Shortlist
 from spectrarec.ranking.query import Query
 from spectrarec.ranking.topk import Scores
@@ -16,10 +18,8 @@ from spectrarec.ranking.topk import Scores
 _LONGEST = 21  # the log of about forty years, in seconds
 
 
-class RecentOptions(Options):
-    decay: float = option(
-        1.0, "An event counts 1 / (1 + later moments) to this power.", ge=0, tune=(0.5, 1.0, 2.0)
-    )
+class RecentOptions(DecayOptions):
+    DEFAULTS: ClassVar[dict[str, Any]] = {"decay": 1.0}
 
 
 class Recent(Recommender[RecentOptions]):

@@ -7,24 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import Histories
 from spectrarec.models.contract import Opinion
-from spectrarec.models.counting.neighbors import NEWEST_EVENTS, behavior_weights, interest
+from spectrarec.models.counting.weights import NEWEST_EVENTS, DecayOptions, event_weights, interest
 from spectrarec.models.graph.propagation import Sparse, normalized
 from spectrarec.models.vectors import ItemTable, VectorOpinion, VectorRecommender
-from spectrarec.options import Options, option
+from spectrarec.options import option
 from spectrarec.ranking.query import Query
 
 _ITERATIONS = 4
 
 
-class SVDOptions(Options):
+class SVDOptions(DecayOptions):
     dim: int = option(128, "The number of singular vectors.", ge=1, tune=(32, 64, 128, 256))
-    decay: float = option(
-        0.5, "An event counts 1 / (1 + later moments) to this power.", ge=0, tune=(0.0, 0.5, 1.0)
-    )
 
 
 class SVD(VectorRecommender[SVDOptions]):
@@ -57,22 +52,17 @@ class SVD(VectorRecommender[SVDOptions]):
 
     def user_vectors(self, query: Query) -> Tensor:
         history = query.past.newest(NEWEST_EVENTS)
-        return self.items.profiles(history, self._weights(history))
+        return self.items.profiles(history, event_weights(self.log, history, self.options.decay))
 
     def consult(self, query: Query) -> Opinion:
         """Beside the user's vector: one per behaviour, and one for the latest events."""
         history = query.past.newest(NEWEST_EVENTS)
-        weights = [self._weights(history)]
+        weights = [event_weights(self.log, history, self.options.decay)]
         weights += [history.behavior == b for b in range(len(self.log.behaviors))]
         if self.log.timed:
             weights.append((1.0 + history.moments_after) ** -2)
         probes = [self.items.profiles(history, weight) for weight in weights]
         return VectorOpinion(self, query, functional.normalize(torch.stack(probes, 1), dim=2))
-
-    def _weights(self, history: Histories) -> Floats:
-        recency = (1.0 + history.moments_after) ** -self.options.decay
-        weights: Floats = recency * behavior_weights(self.log)[history.behavior]
-        return weights
 
 
 def _orthonormal(columns: Tensor) -> Tensor:

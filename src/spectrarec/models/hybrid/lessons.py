@@ -64,10 +64,8 @@ class Lessons:
         lengths = self.lengths[lists]
         candidates = spans(self.offsets[lists], lengths)
         if keep is not None:
-            candidates, lengths = (
-                candidates[keep],
-                np.bincount(rows_of(lengths)[keep], minlength=len(lists)),
-            )
+            candidates = candidates[keep]
+            lengths = np.bincount(rows_of(lengths)[keep], minlength=len(lists))
         features = self.features.take(candidates, axis=0)
         return type(self)(
             self.users[lists], lengths, features, self.bought[candidates], self.touched[candidates]

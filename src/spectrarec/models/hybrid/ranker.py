@@ -1,5 +1,7 @@
 """A small network that orders one user's candidates, each in the light of the others."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -72,16 +74,13 @@ def log_shares(scores: Tensor, row: Tensor, rows: int) -> Tensor:
     return shifted - totals.log().index_select(0, row)
 
 
+@dataclass(frozen=True, eq=False)
 class RankerObjective:
-    warm_up_epochs = 0
-
-    def __init__(self, network: Ranker, lessons: Lessons, lists: Ints, batch_size: int) -> None:
-        self.network, self.lessons, self.lists, self.batch_size = (
-            network,
-            lessons,
-            lists,
-            batch_size,
-        )
+    network: Ranker
+    lessons: Lessons
+    lists: Ints
+    batch_size: int
+    warm_up_epochs: int = 0
 
     def batches(self, rng: np.random.Generator) -> list[Ints]:
         return [self.lists[b] for b in shuffled_batches(rng, len(self.lists), self.batch_size)]

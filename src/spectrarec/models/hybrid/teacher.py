@@ -130,14 +130,11 @@ class Teacher:
         self, visible: EventLog, held: HeldOut, discovering: Mask, neural: bool
     ) -> list[Lessons]:
         """In blocks, a lesson for each user whose hidden purchase is among their candidates."""
-        query, present, quota = (
-            held.query(visible, 1),
-            self._present(neural),
-            self.options.candidates,
-        )
-        query = query.asking(replace(query.filters, hidden=np.zeros_like(query.filters.hidden)))
+        present, quota = self._present(neural), self.options.candidates
         if not present:
             return []
+        query = held.query(visible, 1)
+        query = query.asking(replace(query.filters, hidden=np.zeros_like(query.filters.hidden)))
 
         @torch.no_grad()
         def lessons(rows: Ints) -> Lessons:
