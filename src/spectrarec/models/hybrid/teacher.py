@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ from spectrarec.training.run import Epoch, Run
 CHECKING_USERS = 4000
 _CHECKING_SHARE = 0.15  # of the users: their lists judge the ranker before they train it
 _FEWEST_LESSONS = 150
+_USERS_PER_PORTION = 8000
 _STAND_INS = ("recent", "itemknn", "popular")
 
 
@@ -110,18 +112,21 @@ class Teacher:
     def _all_lessons(self) -> Iterator[Lessons]:
         for kind, wanted in zip(self.plan, (1, 0.5), strict=False):
             gathered = 0
-            for each in kind:
-                parts = self._lessons_of(each)
+            for parts in chain.from_iterable(map(self._lessons_of, kind)):
                 yield from parts
                 gathered += sum(map(len, parts))
                 if gathered >= wanted * self.options.examples:
                     break
 
-    def _lessons_of(self, each: Round) -> list[Lessons]:
+    def _lessons_of(self, each: Round) -> Iterator[list[Lessons]]:
+        """In portions, since a large shop's round holds more than is wanted."""
         visible = self.log.select(each.visible)
         for source in self._present(each.neural):
             source.observe(visible)
-        return self._lessons(visible, each.held, each.discovering, each.neural)
+        portions = -(-len(each.held) // _USERS_PER_PORTION)
+        for portion in range(portions):
+            held = each.held.take(np.arange(len(each.held)) % portions == portion)
+            yield self._lessons(visible, held, each.discovering, each.neural)
 
     def _present(self, neural: bool) -> list[Recommender[Any]]:
         return [s for s in self.sources if neural or not isinstance(s, NeuralRecommender)]
