@@ -49,7 +49,7 @@ def test_trends_are_as_of_the_moment_of_asking():
     )
     model = sr.create("trending").fit(log_of("u other view 1", *early, *late))
     assert [listed(model.recommend("u", 1, at=at)) for at in (99, 200)] == [["old"], ["new"]]
-    query = Query.of(model.log, model.log.users.find("u"), Filters.unbought(model.log, 1), 99)
+    query = Query.of(model.log, model.log.users.find("u"), Filters.usual(model.log, 1), 99)
     evidence = model.consult(query).evidence(
         Pairs.of(1, np.array([0]), model.log.items.find(["new"]))
     )

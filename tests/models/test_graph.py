@@ -184,7 +184,7 @@ def test_low_and_high_pass_sum_to_no_filter():
 @pytest.mark.parametrize("preset", ["default", "paper", "released"])
 def test_folding_in_a_known_user_gives_their_own_vector(preset):
     model = built("spectramb", preset=preset)
-    query = Query.of(LOG, np.arange(USERS), Filters.unbought(LOG, 1))
+    query = Query.of(LOG, np.arange(USERS), Filters.usual(LOG, 1))
     close(model.fold_in(query), model.nodes[:USERS])
 
 
@@ -324,4 +324,4 @@ def test_cascading_rank():
                 0.3 * graph.T @ x + 0.3 * query[1] + 0.4 * previous[1],
             )
         previous = x, y
-    close(model.score(Query.of(LOG, np.array([5]), Filters.unbought(LOG, 1)))[0].double(), y)
+    close(model.score(Query.of(LOG, np.array([5]), Filters.usual(LOG, 1)))[0].double(), y)

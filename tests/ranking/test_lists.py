@@ -130,3 +130,10 @@ def test_a_log_too_large_for_a_dense_table_runs_in_blocks():
     items = np.random.default_rng(0).integers(100_000, size=len(users))
     model = sr.create("itemknn").fit({"user_id": users, "item_id": items, "behavior": "buy"})
     assert model.recommend(k=3).height == 600_000
+
+
+def test_a_disliked_item_is_not_listed_by_default():
+    ratings = {"user_id": [*"aaabbbb"], "item_id": [*"xywxywz"], "rating": [1, 5, 3, 5, 5, 5, 5]}
+    model = sr.create("popular").fit(ratings)
+    assert model.recommend("a")["item_id"].to_list() == ["w", "z"]
+    assert "x" in model.recommend("a", exclude_seen="like")["item_id"]

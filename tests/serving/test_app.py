@@ -211,3 +211,7 @@ def test_overload_is_refused_at_once_and_health_still_answers(serve, trained, mo
             return early, health, [(await each).status_code for each in finishing]
 
     assert asyncio.run(flood()) == ([503] * 3, 200, [200] * 2)
+
+
+def test_the_bare_address_leads_to_the_description(serve, trained):
+    assert serve(trained("popular"), api_key="secret").get("/").url.path == "/docs"

@@ -43,7 +43,7 @@ ExcludeSeen = Annotated[
     list[str] | None,
     typer.Option(
         metavar="BEHAVIOR...",
-        help="Hide items the user did this to; or all, or none. Default: the target.",
+        help="Hide items the user did this to; or all, or none. Default: the target and dislike.",
     ),
 ]
 At = Annotated[

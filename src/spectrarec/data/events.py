@@ -51,6 +51,11 @@ class EventLog:
     def target_index(self) -> int:
         return len(self.behaviors) - 1
 
+    @property
+    def settled(self) -> tuple[str, ...]:
+        """The behaviours after which an item is not listed again, unless that is asked for."""
+        return tuple(name for name in self.behaviors if name in (self.target, "dislike"))
+
     def known_name(self, name: object) -> str | None:
         """What this log calls a behaviour that is named as here or as in its file."""
         cleaned = clean_name(name)

@@ -64,7 +64,7 @@ class HeldOut:
         return self.take(rng.permutation(len(self)) < size)
 
     def query(self, log: EventLog, k: int) -> Query:
-        return Query.of(log, self.users, Filters.unbought(log, min(k, len(log.items))), self.at)
+        return Query.of(log, self.users, Filters.usual(log, min(k, len(log.items))), self.at)
 
     def measure(self, model: Scorer, metric: str, team: Team | None = None) -> float:
         """One metric, such as "ndcg@10", of the lists that the model would serve."""

@@ -90,8 +90,8 @@ class Recommender(Model[Config]):
         """The best K items for each user, or for all: user_id, item_id, score, rank, source.
 
         `events` adds fresh events to known users, or describes guests. `exclude_seen` names the
-        behaviours whose items are left out, or is "all" or "none"; by default it is the target.
-        `at` is the moment of asking: a time, or "last-event".
+        behaviours whose items are left out, or is "all" or "none"; by default they are the target
+        and `dislike`. `at` is the moment of asking: a time, or "last-event".
         """
         ids, query = query_for(self.log, users, k, events, allow, deny, exclude_seen, at)
         with thread_limit(threads):

@@ -61,7 +61,7 @@ class VectorRecommender(Recommender[Config]):
 
     def vectors(self) -> tuple[Tensor, Tensor]:
         users = np.arange(len(self.log.users))
-        filters = Filters.unbought(self.log, 1)
+        filters = Filters.usual(self.log, 1)
         blocks = np.split(users, users[_USERS_PER_BLOCK::_USERS_PER_BLOCK])
         parts = [self.user_vectors(Query.of(self.log, block, filters)) for block in blocks]
         return torch.cat(parts), self.items.rows

@@ -24,8 +24,8 @@ class Filters:
     allowed: Mask | None = None  # per item
 
     @classmethod
-    def unbought(cls, log: EventLog, k: int) -> Self:
-        return cls(k, np.arange(len(log.behaviors)) == log.target_index)
+    def usual(cls, log: EventLog, k: int) -> Self:
+        return cls(k, np.isin(log.behaviors, log.settled))
 
 
 @dataclass(frozen=True, eq=False)

@@ -52,7 +52,7 @@ def filters_from(
 
 def hidden_behaviors(log: EventLog, exclude_seen: Any) -> Sequence[str]:
     if exclude_seen is None:
-        return [log.target]
+        return log.settled
     names = [log.known_name(name) or clean_name(name) for name in as_list(exclude_seen)]
     if names in (["all"], ["none"]):
         return log.behaviors if names == ["all"] else []

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from spectrarec.errors import InputError
@@ -83,6 +84,10 @@ def create_app(
     async def describe() -> dict[str, Any]:
         """What is being served, and how it did on validation."""
         return slot.model.describe()
+
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return RedirectResponse("docs")
 
     @app.get("/health/live")
     async def live() -> dict[str, str]:

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from spectrarec.serving.metrics import REQUESTS, SECONDS
 from spectrarec.serving.schemas import MAX_BODY_BYTES, Refusal
 
-_OPEN_PATHS = frozenset({"/health/live", "/health/ready", "/docs", "/openapi.json"})
+_OPEN_PATHS = frozenset({"/", "/health/live", "/health/ready", "/docs", "/openapi.json"})
 _SECONDS_FOR_A_BODY = 10
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 

@@ -50,7 +50,8 @@ class Ask(BaseModel):
     deny: Items | None = Field(default=None, description="Never list these items.")
     exclude_seen: Text | Annotated[list[Text], Field(max_length=100)] | None = Field(
         default=None,
-        description="Behaviours whose items are left out, `all` or `none`. Default: the target.",
+        description="Behaviours whose items are left out, `all` or `none`. "
+        "Default: the target and `dislike`.",
     )
     at: Time | None = Field(default=None, description="The moment of asking, or `last-event`.")
     explain: bool = Field(default=False, strict=True)

@@ -47,7 +47,7 @@ def popularity(model: SpectraMB) -> list[Probe]:
     def mean_events(view: Tensor) -> float:
         listed = []
         for users in np.array_split(_some_users(model), min(8, len(log.users))):
-            query = Query.of(log, users, Filters.unbought(log, min(20, len(log.items))))
+            query = Query.of(log, users, Filters.usual(log, min(20, len(log.items))))
             listed.append(best_of(view[users] @ view[len(log.users) :].T, query).item)
         return float(events[np.concatenate(listed)].mean())
 

@@ -20,4 +20,6 @@ class CoBought(NeighborRecommender[NeighborOptions]):
     def phrase(self, item: str) -> str:
         if is_purchase(self.log):
             return f"bought by buyers of {item}"
-        return f"{self.log.target!r} by people who did the same with {item}"
+        if self.log.target == "like":
+            return f"liked by people who liked {item}"
+        return f"people with a {self.log.target!r} event on {item} have one on this too"
