@@ -149,3 +149,24 @@ def test_bad_sources_are_refused_before_training():
         sr.Hybrid(source_options={"svd": {"dimm": 3}})
     with pytest.raises(InputError, match="needs timestamps"):
         sr.Hybrid(sources=["sasrec"]).fit(random_log(timed=False))
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_where_each_buyer_buys_once_the_sources_still_see_most_purchases(timed):
+    frame = sr.simulate_shop(users=600, items=60, events_per_user=8, conversion=1).to_frame()
+    once = (pl.col("behavior") == "buy").cum_sum().over("user_id") <= 1
+    log = sr.read_events(frame.filter(once).drop([] if timed else ["timestamp"]))
+    rounds = plan_rounds(log, 60_000, np.random.default_rng(0))[0]
+    assert sum(len(each.held) for each in rounds) > 0.9 * log.is_target.sum()
+    assert min(each.visible[log.is_target].mean() for each in rounds) > 0.7
+
+
+def test_a_disliked_item_is_never_the_reason():
+    ratings = {"user_id": [*"aabb"], "item_id": [*"xyxy"], "rating": [5, 5, 5, 1]}
+    model = sr.create("cobought").fit(ratings)
+
+    def reason(behavior):
+        events = [{"item_id": "y", "behavior": behavior}]
+        return model.recommend("guest", events=events, explain=True)["reason"][0]
+
+    assert (reason("like"), reason("dislike")) == ("liked by people who liked y", "a best-seller")

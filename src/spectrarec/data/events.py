@@ -54,7 +54,8 @@ class EventLog:
     @property
     def settled(self) -> tuple[str, ...]:
         """The behaviours after which an item is not listed again, unless that is asked for."""
-        return tuple(name for name in self.behaviors if name in (self.target, "dislike"))
+        names = self.target, self.known_name("dislike")
+        return tuple(name for name in self.behaviors if name in names)
 
     def known_name(self, name: object) -> str | None:
         """What this log calls a behaviour that is named as here or as in its file."""

@@ -148,11 +148,11 @@ def cut_random(
     return Cut(log, ~hidden, hidden)
 
 
-def cut_for_validation(log: EventLog, rng: np.random.Generator, most_users: int) -> Cut:
+def cut_for_validation(log: EventLog, rng: np.random.Generator, most_held: int) -> Cut:
     """Hide a purchase of some buyers: at most a fifth as many as there are purchases."""
     buyers = rng.permutation(np.unique(log.history.row[log.is_target]))
     users = np.zeros(len(log.users), bool)
-    users[buyers[: min(most_users, len(log.first_purchases) // 5)]] = True
+    users[buyers[: min(most_held, len(log.first_purchases) // 5)]] = True
     return cut_last(log, users) if log.timed else cut_random(log, rng, users)
 
 

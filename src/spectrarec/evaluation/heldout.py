@@ -54,8 +54,8 @@ class HeldOut:
         truth = Pairs.of(int(keep.sum()), row, self.truth.item[kept])
         return type(self)(self.users[keep], truth, self.at)
 
-    def unbought(self, log: EventLog) -> Self:
-        """Without repeat purchases, which a list leaves out by default."""
+    def listable(self, log: EventLog) -> Self:
+        """Without what a list leaves out by default, such as repeat purchases."""
         new = self.query(log, 1).excluded.find(self.truth.row, self.truth.item) < 0
         truth = Pairs(self.truth.rows, self.truth.keys[new])
         return type(self)(self.users, truth, self.at).take(truth.lengths > 0)

@@ -53,8 +53,8 @@ def train(
     def stalled() -> bool:
         # Validation often dips while the learning rate still rises, so patience starts after that.
         rising = options.warm_up_steps * len(curve) // max(int(optimizer.steps[0]), 1)
-        settled = curve[max(objective.warm_up_epochs, rising) :]
-        scores = [epoch.validation for epoch in settled if epoch.validation is not None]
+        counted = curve[max(objective.warm_up_epochs, rising) :]
+        scores = [epoch.validation for epoch in counted if epoch.validation is not None]
         earlier, latest = scores[: -options.patience], scores[-options.patience :]
         return bool(earlier) and max(latest) <= max(earlier) + options.tolerance
 

@@ -11,6 +11,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.base import Recommender
+from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.hybrid.candidates import cells_for, gather
 from spectrarec.models.hybrid.options import HybridOptions
 from spectrarec.models.hybrid.ranker import Ranker
@@ -124,5 +125,12 @@ class Hybrid(Recommender[HybridOptions]):
         return [next(filter(None, reasons), None) for reasons in said]
 
     def _embedding_source(self) -> Recommender[Any] | None:
+        """A graph model, unless it left users out, and with them some items' only links."""
+
+        def preference(source: Recommender[Any]) -> int:
+            if not isinstance(source, GraphRecommender):
+                return 1
+            return 2 if len(source.members) == len(self.log.users) else 0
+
         sources = [source for source in self.sources if isinstance(source, VectorRecommender)]
-        return min(sources, key=lambda source: source.name != "spectramb", default=None)
+        return max(sources, key=preference, default=None)

@@ -19,7 +19,7 @@ _MOST_ROUNDS = 12
 _EVENTS_IN_ALL_ROUNDS = 3_600_000  # every round counts the whole log again
 _NEURAL_HIDDEN_SHARE = 0.25
 _LEAST_ORDERED_SHARE = 0.1  # of the buyers; in some shops nearly all have just one basket
-_MOST_HIDDEN_AT_ONCE = 0.2  # purchases in a round, as a share of all events
+_MOST_HIDDEN_AT_ONCE = 0.25  # buyers in a round, as a share of all purchases
 _FEWEST_LINKS_LEFT = 0.25
 _DISCOVERY_SHARE = 0.15
 _HORIZON = 0.2  # a mailing's labels: this share of all purchases, from its moment on
@@ -37,14 +37,14 @@ class Round:
     neural: bool = False
 
 
-def plan_rounds(log: EventLog, most_users: int, rng: np.random.Generator) -> list[list[Round]]:
+def plan_rounds(log: EventLog, most_held: int, rng: np.random.Generator) -> list[list[Round]]:
     """Rounds for a live visitor and, with timestamps, for a mailing, the shallowest first."""
-    # Where users have few events, hiding one of everyone's would leave no items linked.
-    most_users = min(most_users, int(_MOST_HIDDEN_AT_ONCE * len(log)) + 1)
+    # Where most buyers buy once, hiding a purchase of each would leave none to learn from.
+    most_buyers = min(most_held, int(_MOST_HIDDEN_AT_ONCE * log.is_target.sum()) + 1)
     links = np.maximum(log.history.lengths - 1, 0).sum()
     buyers = len(np.unique(log.history.row[log.is_target]))
     ordered = len(np.unique(log.history.row[cut_last(log).holds])) > _LEAST_ORDERED_SHARE * buyers
-    kinds = [(_last_purchases if ordered else _any_purchases)(log, most_users, rng)]
+    kinds = [(_last_purchases if ordered else _any_purchases)(log, most_buyers, rng)]
     kinds += [_mailings(log)] if log.timed else []
     most = int(np.clip(_EVENTS_IN_ALL_ROUNDS // (len(log) * len(kinds)), 1, _MOST_ROUNDS))
     plan = []
@@ -56,7 +56,7 @@ def plan_rounds(log: EventLog, most_users: int, rng: np.random.Generator) -> lis
             seen = left > 0
             if rounds and (left - seen).sum() < _FEWEST_LINKS_LEFT * links:
                 break
-            held = each.held.take(seen[each.held.users]).sample(most_users, rng)
+            held = each.held.take(seen[each.held.users]).sample(most_held, rng)
             if not len(held) or not log.is_target[each.visible].any():
                 break
             blind &= each.visible
@@ -72,21 +72,21 @@ def _some_buyers(log: EventLog, left: Mask, most: int, rng: np.random.Generator)
     return users
 
 
-def _last_purchases(log: EventLog, most_users: int, rng: np.random.Generator) -> Iterator[Round]:
+def _last_purchases(log: EventLog, most_held: int, rng: np.random.Generator) -> Iterator[Round]:
     """Each user's purchases from the last one back, asked for just after the event before."""
     left = np.ones(len(log), bool)
     while True:
-        cut = cut_last(log, _some_buyers(log, left, most_users, rng), among=left & log.is_target)
+        cut = cut_last(log, _some_buyers(log, left, most_held, rng), among=left & log.is_target)
         left = left & cut.keeps
         held = replace(HeldOut.of(log, cut.hidden), at=LAST_EVENT)
-        yield Round(left, held, np.zeros(len(log.users), bool))
+        yield Round(cut.keeps, held, np.zeros(len(log.users), bool))
 
 
-def _any_purchases(log: EventLog, most_users: int, rng: np.random.Generator) -> Iterator[Round]:
+def _any_purchases(log: EventLog, most_held: int, rng: np.random.Generator) -> Iterator[Round]:
     """One purchase per user that no earlier round has hidden, and that no event follows."""
     left, keys = log.history.moments_after == 0, log.pair_keys()
     while True:
-        cut = cut_random(log, rng, _some_buyers(log, left, most_users, rng), among=left)
+        cut = cut_random(log, rng, _some_buyers(log, left, most_held, rng), among=left)
         left = left & cut.keeps
         discovering = rng.random(len(log.users)) < _DISCOVERY_SHARE
         wiped = locate(keys[cut.holds & discovering[log.history.row]], keys) >= 0

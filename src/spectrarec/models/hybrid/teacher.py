@@ -81,7 +81,7 @@ class Teacher:
         """Hidden from `first_visible`, and not yet learned from by the ranker."""
         first = self.plan[0][0]
         held = first.held.take((self.checking & ~first.discovering)[first.held.users])
-        return held.unbought(self.first_visible)
+        return held.listable(self.first_visible)
 
     def best_simple_source(self, valid: HeldOut | None) -> Recommender[Any]:
         """The best on what little can be held out; with nearly nothing, the first."""
