@@ -10,6 +10,8 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 
+_WORTH_PACKING = 500  # entries
+
 
 def offsets_of(lengths: Ints) -> Ints:
     """Where each row starts in a flat array, and where the last one ends."""
@@ -60,12 +62,12 @@ def locate(ordered: Ints, keys: Ints) -> Ints:
 def sort_order(*columns: Ints) -> Ints:
     """The stable order by several integer columns, the most significant first.
 
-    NumPy sorts plain 64-bit words ten times faster than np.lexsort sorts columns. So the
+    NumPy sorts many 64-bit words ten times faster than np.lexsort sorts columns. So the
     columns' bits are packed above each entry's position, as many as fit, from the lowest up.
     """
     count = len(columns[0])
-    if not count:
-        return np.zeros(0, np.int64)
+    if count < _WORTH_PACKING:
+        return np.lexsort(columns[::-1])
     position_bits = count.bit_length()
     order: Ints | None = None
     for word in _packed_words(columns, free_from=position_bits):
@@ -80,7 +82,7 @@ def sort_order(*columns: Ints) -> Ints:
 
 def sorted_columns(*columns: Ints) -> list[Ints]:
     """The columns, with their rows sorted. Rows that fit one word need no order to gather by."""
-    words = list(_packed_words(columns, free_from=0)) if len(columns[0]) else []
+    words = [*_packed_words(columns, free_from=0)] if len(columns[0]) >= _WORTH_PACKING else []
     if len(words) != 1:
         order = sort_order(*columns)
         return [column[order] for column in columns]

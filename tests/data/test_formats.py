@@ -180,7 +180,7 @@ def test_every_row_is_accounted_for(saved):
         (CLEAN + 'a,"b,buy,1700000000\n' + BODY, "quote"),
         (CLEAN + "a,2.10381E+18,buy,1700000000\n", "rounded by a spreadsheet"),
         ("who,what,did\nu1,i1,buy\nu2,i2,buy\n", "--user-column"),
-        (gzip.compress(CLEAN.encode())[:60], "cut short"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:60], "cut short"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\x81\x8d", "not text"),
     ],
 )

@@ -40,7 +40,7 @@ class Vocabulary:
         return np.array([position(id_text(value), UNKNOWN) for value in ids], np.int32)
 
     def take(self, positions: Ints) -> pl.Series:
-        return self.ids.gather(positions)
+        return self.ids[positions]  # `gather` starts the query engine, which a short list feels
 
     def typed(self, ids: Iterable[Any]) -> pl.Series:
         """The ids in this vocabulary's type if that loses nothing, and as text otherwise."""

@@ -33,11 +33,11 @@ class Lists:
 
     def to_frame(self, users: pl.Series, items: Vocabulary) -> pl.DataFrame:
         columns = {
-            USER: users.gather(self.best.row),
+            USER: users[self.best.row],
             ITEM: items.take(self.best.item),
             "score": pl.Series(self.best.score, dtype=pl.Float32),
             "rank": pl.Series(self.best.place + 1),
-            "source": pl.Series(SOURCES).gather(self.fallback.astype(np.uint32)),
+            "source": pl.Series(SOURCES)[self.fallback.astype(np.uint32)],
         }
         if self.reasons is not None:
             columns["reason"] = pl.Series(self.reasons, dtype=pl.String)

@@ -60,8 +60,10 @@ def best_of(scores: Scores, query: Query) -> Shortlist:
     """Filter one block of scores, and keep the best K of each row, in order."""
     if isinstance(scores, Tensor):
         contenders = _dense_contenders(scores, query)
-    else:
+    elif len(scores):
         contenders = _sparse_contenders(scores, query)
+    else:
+        return scores
     order = sort_order(contenders.row, descending_key(contenders.score), contenders.item)
     return contenders.select(order[places(contenders.row[order]) < query.filters.k])
 

@@ -12,6 +12,8 @@ from spectrarec.arrays import Ints, Mask
 from spectrarec.errors import DataWarning, InputError
 
 _NOT_AN_ID = ["", "(not set)"]
+_ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"
+_MISPRINTED = r"^(NULL|null|\\N|\d+\.0)$"
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +35,12 @@ class Coded:
 
 
 def _distinct(column: pl.Series, attempt: int = 0) -> tuple[pl.Series, Ints]:
-    """The distinct values and each row's place among them; five times as fast as a Categorical.
+    """The distinct values and each row's place among them, faster than a Categorical.
 
     Values are hashed to slots, and one wins each slot. Those that lost try again.
     """
-    slots = len(column) // (1 if attempt else 8) + 1  # a small table stays in the cache
-    slot = (column.hash(attempt).to_numpy() % slots).view(np.int64)
+    slots = 1 << (len(column) // (1 if attempt else 16)).bit_length()  # small, to stay in the cache
+    slot = column.hash(attempt).to_numpy().view(np.int64) & (slots - 1)
     winner = np.full(slots, -1, np.int32)
     winner[slot] = np.arange(len(column), dtype=np.int32)
     found = column.gather(winner[winner >= 0]).rechunk()
@@ -53,20 +55,22 @@ def _distinct(column: pl.Series, attempt: int = 0) -> tuple[pl.Series, Ints]:
 
 def clean_ids(text: pl.Series) -> pl.Series:
     """Ids stay as written, but for the spaces around them."""
-    rounded = text.filter(text.str.contains(r"^\d[.,]\d{1,5}E\+\d\d$"))
-    if len(rounded):
+    if (odd := text.str.contains(f"{_ROUNDED}|{_MISPRINTED}")).any():
+        _complain(text.filter(odd))
+    return text.str.strip_chars().replace(_NOT_AN_ID, None)
+
+
+def _complain(odd: pl.Series) -> None:
+    if len(rounded := odd.filter(odd.str.contains(_ROUNDED))):
         raise InputError(
             f"Ids such as {rounded[0]!r} were rounded by a spreadsheet, so different ids may now "
             "look alike. Export the file again with that column formatted as text."
         )
-    odd = text.filter(text.str.contains(r"^(NULL|null|\\N|\d+\.0)$"))
-    if len(odd):
-        message = (
-            f"Ids such as {odd[0]!r} are kept as written. If they stand for a missing id or a "
-            "whole number, export the file again with that column as text."
-        )
-        warnings.warn(message, DataWarning, stacklevel=2)
-    return text.str.strip_chars().replace(_NOT_AN_ID, None)
+    message = (
+        f"Ids such as {odd[0]!r} are kept as written. If they stand for a missing id or a "
+        "whole number, export the file again with that column as text."
+    )
+    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def exact_ids(column: pl.Series) -> pl.Series:
