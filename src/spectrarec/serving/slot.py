@@ -24,6 +24,7 @@ class ModelSlot:
         self.folder, self.device = folder, device
         self._seen = self._signature()
         self.model = self._load_warm()
+        _sweep_and_freeze()
 
     async def watch(self) -> None:
         while True:
@@ -45,7 +46,7 @@ class ModelSlot:
         else:
             logger.info("Now serving the model trained at %s.", self.model.trained_at)
             MODEL_LOADS.labels("ok").inc()
-            gc.collect()
+            _sweep_and_freeze()
 
     def _signature(self) -> object:
         """Of every file, so that a folder copied in any order is tried again until it is whole."""
@@ -64,3 +65,10 @@ class ModelSlot:
         known = Ask.model_construct(user_id=log.users.text[0], explain=True)
         answer_all(model, [known, Ask(), Ask.model_construct(events=[event])])
         return model
+
+
+def _sweep_and_freeze() -> None:
+    """Free an old model. Then keep the collector off what is left: a full pass stalls requests."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
