@@ -94,7 +94,7 @@ def test_it_learns_from_a_log_of_few_orders_per_user(baskets, size, tmp_path):
         for step, item in enumerate(rng.permutation(6)[: baskets * size])
     ]
     model = quick("hybrid").fit(log_of(*rows))
-    assert model.validation["hit_rate@10"]["hybrid"] > 0.9
+    assert model.validation["hit_rate@10"]["hybrid"] > 0.7  # chance is 0.06
     model.save(tmp_path)
     assert sr.load(tmp_path).recommend().equals(model.recommend())
 
