@@ -17,20 +17,21 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         events, model = Path(scratch) / "events.parquet", Path(scratch) / "model"
         sr.simulate_shop(25_000, 10_000).to_frame().write_parquet(events)
-        train = ["train", events, "--out", model, "--set", "epochs=4", "--set", "patience=4"]
+        short = ["--set", "epochs=4", "--set", "patience=4"]
+        train = ["train", events, "--out", model, *short]
         lists = Path(scratch) / "lists.parquet"
         commands = {
             "`train`, `pdb4rec`": [*train, "--model", "pdb4rec", "--set", "most_steps=100"],
             "`train`, `spectramb`": [*train, "--model", "spectramb"],
             # A worker that held half of the columns could at best be as fast as this.
             "the same at half the width": [*train, "--model", "spectramb", "--set", "dim=64"],
-            "`compare`, 4 runs": ["compare", events, "--model", "lightgcn", "--seeds", 4],
-            "`recommend`, `hybrid`": ["recommend", model, "--out", lists, "-k", 50],
+            "`compare`, 4 runs": ["compare", events, "--model", "lightgcn", "--seeds", 4, *short],
+            "`recommend`, `hybrid`": ["recommend", model, "--out", lists],
         }
         header("Command", *WAYS)
         for label, command in commands.items():
             if command[0] == "recommend":
-                run([*COMMAND, "train", events, "--out", model, "--set", "preset=fast"])
+                run([*COMMAND, "train", events, "--out", model, "--set", "preset=fast", *short])
             seconds = []
             for way in WAYS.values():
                 with tempfile.TemporaryDirectory() as no_kept_runs:

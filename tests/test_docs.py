@@ -24,7 +24,7 @@ def pages_with(language):
 
 @pytest.fixture
 def files(cli, trained):
-    split = sr.leave_last_out(sr.simulate_shop(users=120, items=100, events_per_user=25))
+    split = sr.leave_last_out(sr.simulate_shop(users=200, items=100, events_per_user=25))
     split.before_test.to_frame().write_csv("events.csv")
     split.test.to_frame().write_csv("test.csv")
     trained("hybrid").save("model")
