@@ -52,10 +52,13 @@ class EventLog:
         return len(self.behaviors) - 1
 
     @property
+    def dislike(self) -> str | None:
+        return self.known_name("dislike")
+
+    @property
     def settled(self) -> tuple[str, ...]:
         """The behaviours after which an item is not listed again, unless that is asked for."""
-        names = self.target, self.known_name("dislike")
-        return tuple(name for name in self.behaviors if name in names)
+        return tuple(name for name in self.behaviors if name in (self.target, self.dislike))
 
     def known_name(self, name: object) -> str | None:
         """What this log calls a behaviour that is named as here or as in its file."""

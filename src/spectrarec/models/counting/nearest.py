@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from spectrarec.arrays import Floats, Ints, batches_within, distinct, sort_order
+from spectrarec.arrays import Floats, Ints, batches_within, distinct, offsets_of, sort_order
 from spectrarec.data.histories import Histories
 from spectrarec.ranking.pairs import Pairs, Shortlist
 from spectrarec.threads import parallel_map
@@ -38,14 +38,14 @@ class Neighbors:
             item[rows][found.row, found.place] = found.item
             weight[rows][found.row, found.place] = found.score
 
-        work = np.append(0, np.cumsum(np.diff(right.indptr)[left.indices]))
+        work = offsets_of(np.diff(right.indptr)[left.indices])
         parallel_map(fill, batches_within(np.diff(work[left.indptr]) + 1, _PRODUCTS_PER_BLOCK))
         weight /= weight.sum() / max((item >= 0).sum(), 1) or 1  # a usual weight is 1
         return cls(item, weight)
 
     def matrix(self, depth: int | None = None) -> csr_array:
         item, weight = self.item[:, :depth], self.weight[:, :depth]
-        offsets = np.append(0, np.cumsum((item >= 0).sum(1))).astype(np.int32)
+        offsets = offsets_of((item >= 0).sum(1)).astype(np.int32)
         return csr_array((weight[item >= 0], item[item >= 0], offsets), (len(item),) * 2)
 
     @cached_property

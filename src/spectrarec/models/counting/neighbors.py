@@ -91,7 +91,7 @@ class NeighborRecommender(Recommender[Config]):
 
     def reasons(self, query: Query, pairs: Pairs) -> list[str | None]:
         history = query.past.newest(NEWEST_EVENTS)
-        wanted = np.array(self.log.behaviors) != self.log.known_name("dislike")
+        wanted = np.array(self.log.behaviors) != self.log.dislike
         history = history.select(wanted[history.behavior])
         event, pair, weight = self.neighbors.links(history, pairs)
         strongest = np.argsort(weight * self.event_weights(history)[event], kind="stable")
