@@ -36,6 +36,11 @@ class Task:
     def known_files(self):
         return [p for p in (self.folder / "train.csv.gz", self.folder / "valid.csv") if p.exists()]
 
+    @property
+    def exclude_seen(self):
+        """A `-repeat` task counts purchases of items that the user had bought before."""
+        return "none" if self.name.endswith("-repeat") else None
+
     def parts(self, held_out):
         """What to train on, and what to score: the test file, or a cut made in the task's way."""
         log = sr.read_events(self.known_files)
@@ -44,12 +49,16 @@ class Task:
         if not log.timed:
             cut = cut_random(log, np.random.default_rng(99))
         else:
-            cut = cut_last(log) if self.at else cut_at(log, purchase_quantile(log, 0.8))
-        return cut.visible.compact(), cut.hidden.compact()
+            cut = (
+                cut_last(log)
+                if self.at
+                else cut_at(log, purchase_quantile(log, 0.8), repeats=bool(self.exclude_seen))
+            )
+        return cut.visible.compact(), cut.held_out.compact()
 
 
 def tasks_in(folder, names=None):
-    found = [Task(path.parent) for path in sorted(Path(folder).glob("*/test.csv"))]
+    found = [Task(path.parent) for path in sorted(Path(folder).glob("*/train.csv.gz"))]
     return [task for task in found if not names or task.name in names]
 
 

@@ -20,7 +20,7 @@ def main():
         for window in given.window or (15, 31, 50):
             whole = {"windows_per_user": None, "most_steps": None}
             model = sr.create(name, dim=64, layers=2, window=window, epochs=1, **whole)
-            model.train_anew(log, None, Run())
+            model.train_from_scratch(log, None, Run())
             size = sum(w.numel() for w in model.network.parameters()) - model.network.items.numel()
             row(name, window, f"{model.curve[0].seconds:.1f}", f"{size:,}")
 

@@ -28,7 +28,11 @@ def one_run(task, spec, seed, held_out, keep):
     else:
         model = sr.create(name, **model_options(settings)).fit(log, seed=seed)
     trained = time.perf_counter()
-    lists = peer_lists(model, log) if name in PEERS else model.recommend(at=task.at)
+    lists = (
+        peer_lists(model, log)
+        if name in PEERS
+        else model.recommend(at=task.at, exclude_seen=task.exclude_seen)
+    )
     listed = time.perf_counter()
     if keep:
         keep.mkdir(parents=True, exist_ok=True)

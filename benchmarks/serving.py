@@ -22,9 +22,11 @@ import spectrarec as sr
 from benchmarks.common import header, row
 
 _SERVER = """
-import sys, torch, uvicorn
+import sys
+from spectrarec.threads import limit_new_pools
+limit_new_pools(1)
+import uvicorn
 from spectrarec.serving.app import create_app
-torch.set_num_threads(1)
 app = create_app(sys.argv[1])
 @app.post("/empty")
 async def empty(): return {}
@@ -92,21 +94,29 @@ def bodies_for(log):
 
 
 def throughput(folder, seconds):
-    known, guests = bodies_for(sr.load(folder).log)
+    log, rng = sr.load(folder).log, np.random.default_rng(0)
+    known, guests = bodies_for(log)
+    denied = rng.integers(len(log.items), size=(len(known), 10))
+    denying = [
+        body | {"deny": log.items.take(items).to_list()}
+        for body, items in zip(known, denied, strict=True)
+    ]
     header(
         "Requests", "Connections", "Per second", "Share of the empty route", "p50", "p99", "Failed"
     )
-    with serving(folder) as (url, _):
+    with serving(folder) as (url, server):
         for connections in (64, 1):
             floor = None
             for label, path, bodies in (
                 ("empty", "/empty", [{}]),
                 ("known users", "/v1/recommend", known),
+                ("each with ten other items denied", "/v1/recommend", denying),
                 ("guests", "/v1/recommend", guests),
             ):
                 rate, *rest = load(url + path, bodies, connections, seconds)
                 floor = floor or rate
                 row(label, connections, f"{rate:,.0f}", f"1/{floor / rate:.1f}", *rest)
+        print(f"\nThe worker holds {server.memory_info().rss >> 20} MiB.")
 
 
 def swaps(folder, other):

@@ -79,7 +79,7 @@ def models():
             for key, v in kind().model_dump().items()
             if shared.get(key, v) != v
         ]
-        yield f"### {name}\n\n`sr.{model.__name__}`. {model.__doc__}\n"
+        yield f"### {name}\n\n`sr.{model.__name__}`. {model.__doc__.splitlines()[0]}\n"
         yield f"Its own defaults: {', '.join(own)}.\n" if own else ""
         yield options(kind, shared)
 

@@ -8,9 +8,12 @@ import torch
 
 import spectrarec as sr
 from spectrarec.cli.main import main
+from spectrarec.threads import limit_new_pools
 from tests.support import quick
 
-torch.set_num_threads(1)  # the tests themselves run in parallel
+# The tests themselves run in parallel.
+limit_new_pools(1)
+torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

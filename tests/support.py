@@ -4,11 +4,12 @@ import dataclasses
 
 import numpy as np
 import polars as pl
-import torch
 
 import spectrarec as sr
 from spectrarec.models.base import Recommender
 from spectrarec.models.registry import MODELS, model_class
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.request import Request
 
 COLUMNS = ["user_id", "item_id", "behavior", "timestamp"]
 TRAINED = [name for name in MODELS if "epochs" in model_class(name).options_type.model_fields]
@@ -22,7 +23,7 @@ QUICK = {
     "hybrid": {
         "epochs": 3,
         "examples": 600,
-        "source_options": {"spectramb": _NEURAL, "sasrec": _SEQUENTIAL, "svd": {"dim": 16}},
+        "source_options": {"spectramb": _NEURAL, "svd": {"dim": 16}},
     },
 }
 
@@ -66,6 +67,10 @@ def with_history(log, **changes):
     return dataclasses.replace(log, history=dataclasses.replace(log.history, **changes))
 
 
+def context_of(log, users, **options):
+    return Context.of(log, Request.of(log, log.users.find(users), **options))
+
+
 def listed(frame):
     return frame["item_id"].to_list()
 
@@ -77,10 +82,10 @@ class Fixed(Recommender):
 
     def __init__(self, log, scores):
         super().__init__()
-        self.observe(log)
+        self.index(log)
         if isinstance(scores, dict):
             scores = [scores.get(item, -99.0) for item in log.items.text]
-        self.table = torch.as_tensor(scores, dtype=torch.float32).expand(len(log.users), -1)
+        self.table = np.broadcast_to(np.float32(scores), (len(log.users), len(log.items)))
 
-    def score(self, query):
-        return self.table[query.users].clone()
+    def score(self, context):
+        return self.table[context.users]

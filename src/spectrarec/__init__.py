@@ -3,6 +3,14 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from spectrarec.errors import DataWarning as DataWarning
+from spectrarec.errors import InputError as InputError
+from spectrarec.errors import MigrationWarning as MigrationWarning
+from spectrarec.errors import MissingExtraError as MissingExtraError
+from spectrarec.errors import ModelFolderError as ModelFolderError
+from spectrarec.errors import NumericalError as NumericalError
+from spectrarec.errors import RequestError as RequestError
+from spectrarec.errors import SpectrarecError as SpectrarecError
 from spectrarec.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -12,7 +20,6 @@ if TYPE_CHECKING:
     from spectrarec.data.splits import leave_last_out as leave_last_out
     from spectrarec.data.splits import random_holdout as random_holdout
     from spectrarec.data.splits import split_by_time as split_by_time
-    from spectrarec.errors import SpectrarecError as SpectrarecError
     from spectrarec.evaluation.evaluate import evaluate as evaluate
     from spectrarec.models.graph.spectramb import SpectraMB as SpectraMB
     from spectrarec.models.hybrid.model import Hybrid as Hybrid
@@ -31,7 +38,6 @@ _HOMES = {
     "leave_last_out": "data.splits",
     "random_holdout": "data.splits",
     "split_by_time": "data.splits",
-    "SpectrarecError": "errors",
     "evaluate": "evaluation.evaluate",
     "compare": "studies.compare",
     "study": "studies.compare",
@@ -53,4 +59,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted(_homes())
+    return sorted([*_homes(), *(name for name in globals() if name.endswith(("Error", "Warning")))])

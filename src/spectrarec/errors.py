@@ -13,6 +13,14 @@ class InputError(SpectrarecError, ValueError):
     """A file, table, option or request that cannot be used as given."""
 
 
+class RequestError(InputError):
+    """A request that cannot be answered, because of the argument named in `field`."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
+
+
 class ModelFolderError(SpectrarecError):
     """A model folder that cannot be read or must not be replaced."""
 
@@ -27,6 +35,10 @@ class MissingExtraError(SpectrarecError, ImportError):
 
 class DataWarning(UserWarning):
     """Something in the input was left out, and the work went on."""
+
+
+class MigrationWarning(UserWarning):
+    """A saved model had to be trained again to be opened."""
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -1,5 +1,7 @@
 """Options are declared once, here; keywords, TOML, --set, the docs and the tuner read them."""
 
+import inspect
+import textwrap
 from collections.abc import Mapping
 from types import NoneType
 from typing import Any, ClassVar, Self, get_args
@@ -36,6 +38,31 @@ class Options(BaseModel):
             if NoneType in kinds and str not in kinds and values.get(name) in ("none", "null"):
                 values[name] = None
         return values
+
+    @classmethod
+    def signature(cls) -> inspect.Signature:
+        """The options as keyword arguments, with their defaults."""
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        return inspect.Signature(
+            [
+                inspect.Parameter(name, keyword, default=cls.DEFAULTS.get(name, field.default))
+                for name, field in cls.model_fields.items()
+            ]
+        )
+
+    @classmethod
+    def describe(cls) -> str:
+        """The options as the `Args` section of a docstring."""
+        lines = [
+            textwrap.fill(
+                f"{name}: {field.description}",
+                88,
+                initial_indent=4 * " ",
+                subsequent_indent=8 * " ",
+            )
+            for name, field in cls.model_fields.items()
+        ]
+        return "\n".join(["Args:", *lines]) if lines else ""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:

@@ -2,10 +2,12 @@
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from functools import lru_cache
+from typing import Any, TypeVar
 
 from spectrarec.errors import InputError
 
@@ -18,6 +20,7 @@ _POOL_VARIABLES = (
     "OPENBLAS_NUM_THREADS",
     "POLARS_MAX_THREADS",
 )
+_thread = threading.local()
 
 
 def limit_new_pools(count: int) -> None:
@@ -25,38 +28,57 @@ def limit_new_pools(count: int) -> None:
     os.environ.update(dict.fromkeys(_POOL_VARIABLES, str(count)))
 
 
+def thread_count() -> int:
+    """The limit in force; or else OMP_NUM_THREADS; or else the cores that we may run on."""
+    if limit := getattr(_thread, "limit", None):
+        return int(limit)
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+        return int(asked)
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
 @contextmanager
 def thread_limit(count: int | None) -> Iterator[None]:
-    """Hold torch, BLAS, OpenMP and our own pools to `count` threads; None changes nothing."""
+    """Hold BLAS, our own pools and, if imported, torch to `count` threads. None sets no limit."""
     if count is None:
         yield
         return
     if count < 1:
         raise InputError(f"threads must be at least 1, not {count}.")
-    import torch
-    from threadpoolctl import threadpool_limits
-
-    before = torch.get_num_threads()
-    with threadpool_limits(count):
-        torch.set_num_threads(count)
+    torch = sys.modules.get("torch")
+    own_before, torch_before = getattr(_thread, "limit", None), torch and torch.get_num_threads()
+    with _library_pools(len(sys.modules)).limit(limits=count):
+        _limit_this_thread(count)
         try:
             yield
         finally:
-            torch.set_num_threads(before)
+            _thread.limit = own_before
+            if torch:
+                torch.set_num_threads(torch_before)
 
 
 def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
-    """Map in order, on as many threads as torch may use. For work that releases the GIL."""
+    """Map in order, on `thread_count()` threads. For work that releases the GIL."""
     tasks = list(tasks)
-    torch = sys.modules["torch"]
-    workers = min(torch.get_num_threads(), len(tasks))
-    if workers <= 1:
+    if len(tasks) <= 1 or (workers := min(thread_count(), len(tasks))) == 1:
         return [work(task) for task in tasks]
-    before = torch.get_num_threads()
-    # Each worker takes one core, so that pools do not nest.
-    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(1,))
-    try:
-        return list(pool.map(work, tasks))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(before)
+    with thread_limit(1):  # each worker takes one core, so that pools do not nest
+        pool = ThreadPoolExecutor(workers, initializer=_limit_this_thread, initargs=(1,))
+        try:
+            return list(pool.map(work, tasks))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _limit_this_thread(count: int) -> None:
+    _thread.limit = count
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(count)
+
+
+@lru_cache(maxsize=1)
+def _library_pools(_modules: int) -> Any:
+    """Finding the pools takes milliseconds, so it is done again only after an import."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()

@@ -19,8 +19,8 @@ from spectrarec.cluster.fitting import fit_together
 from spectrarec.cluster.lists import write_lists
 from spectrarec.errors import InputError, NumericalError
 from spectrarec.evaluation.heldout import HeldOut
-from spectrarec.models.lists import query_for
-from spectrarec.training.team import Team
+from spectrarec.models.lists import request_for
+from spectrarec.training.process_group import ProcessGroup
 from tests.support import QUICK, Fixed, log_of, quick
 
 slow = pytest.mark.slow
@@ -71,8 +71,8 @@ def exposed_sockets():
 @pytest.mark.parametrize("name", ["hybrid", "spectramb"])
 def test_sharded_lists_equal_those_of_one_process(cluster, trained, name, tmp_path):
     model, events = trained(name), [{"user_id": "guest", "item_id": "tea-3", "behavior": "cart"}]
-    asked = query_for(model.log, k=5, events=events, deny=["tea-1"])
-    write_lists(cluster, model, *asked, tmp_path / "lists.parquet", explain=True)
+    asked = request_for(model.log, k=5, events=events, deny=["tea-1"], explain=True)
+    write_lists(cluster, model, *asked, tmp_path / "lists.parquet")
     expected = model.recommend(k=5, events=events, deny=["tea-1"], explain=True)
     assert_frame_equal(pl.read_parquet(tmp_path / "lists.parquet"), expected, abs_tol=1e-4)
     assert [path.name for path in tmp_path.iterdir()] == ["lists.parquet"]
@@ -93,7 +93,7 @@ def measure_as_member(meeting, rank):
     torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2)
     log = log_of("u z buy", "v z buy", "w z buy", "x a view", "x b view")
     held = HeldOut.of(log, log_of("u a buy", "v b buy", "w b buy"))
-    figure = held.measure(Fixed(log, {"a": 1}), "hit_rate@1", Team(rank, 2))
+    figure = held.measure(Fixed(log, {"a": 1}), "hit_rate@1", ProcessGroup(rank, 2))
     torch.distributed.destroy_process_group()
     return figure
 
@@ -117,7 +117,7 @@ class Mortal(sr.SASRec):
     """Its second worker is killed once, after the second epoch."""
 
     def fit(self, *given, **how):
-        notes, rank = Path(how["checkpoints"]), how["team"].rank
+        notes, rank = Path(how["checkpoints"]), how["group"].rank
 
         def after(epoch):
             with (notes / f"epochs-{rank}").open("a") as file:

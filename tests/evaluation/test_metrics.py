@@ -12,7 +12,6 @@ import spectrarec as sr
 from spectrarec.evaluation.diversity import diversity
 from spectrarec.evaluation.metrics import per_user
 from spectrarec.evaluation.statistics import bootstrap_intervals, holm, paired_p_value
-from spectrarec.ranking.pairs import Shortlist
 from tests.support import Fixed, log_of
 
 LOG = log_of("u z buy", "v z buy", "w z buy", *(f"other {item} view" for item in "abcx"))
@@ -124,8 +123,9 @@ def test_diversity_drops_self_pairs_and_guards_the_pole():
     log = log_of("u a buy", "v a buy", "v b buy", "w c buy")
 
     def of(*items):
-        lists = Shortlist(np.zeros(len(items), int), log.items.find(items), np.zeros(len(items)))
-        return diversity(log, lists, log.history.take(np.array([0])))
+        return diversity(
+            log, np.zeros(len(items), int), log.items.find(items), log.history.take(np.array([0]))
+        )
 
     alike, unlike = of("a", "b"), of("b", "c")
     assert alike["internal_diversity"] == alike["external_diversity"] == pytest.approx(2**0.5)

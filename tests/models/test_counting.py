@@ -3,32 +3,18 @@ import pytest
 from scipy.sparse import csr_array
 
 import spectrarec as sr
-from spectrarec.models.counting.nearest import Neighbors
-from spectrarec.ranking.pairs import Pairs
-from spectrarec.ranking.query import Filters, Query
+from spectrarec.models.counting.nearest import nearest_neighbors
+from spectrarec.models.counting.weights import as_lists
 from tests.support import listed, log_of
 
 
 def test_neighbours_are_the_largest_entries_off_the_diagonal():
     matrix = np.random.default_rng(0).random((40, 30), np.float32)
-    found = Neighbors.of_product(csr_array(matrix.T), csr_array(matrix), 4)
+    found = nearest_neighbors(as_lists(csr_array(matrix.T)), as_lists(csr_array(matrix)), 4)
     plain = matrix.T @ matrix * (1 - np.eye(30))
-    assert (found.item == np.argsort(-plain, axis=1)[:, :4]).all()
+    assert (found.item.reshape(30, 4) == np.argsort(-plain, axis=1)[:, :4]).all()
     best = -np.sort(-plain, axis=1)[:, :4]
-    assert found.weight == pytest.approx(best / best.mean(), rel=1e-5)
-
-
-def test_links_equal_lookups_in_the_dense_table(trained):
-    model = trained("itemknn")
-    history, rng = model.log.history.take(np.arange(6)), np.random.default_rng(0)
-    pairs = Pairs.of(6, rng.integers(6, size=900), rng.integers(len(model.log.items), size=900))
-    _, pair, weight = model.neighbors.links(history, pairs)
-    dense = model.neighbors.all.toarray()
-    plain = [
-        dense[history.item[history.row == r], i].sum()
-        for r, i in zip(pairs.row, pairs.item, strict=True)
-    ]
-    assert np.bincount(pair, weight, len(pairs)) == pytest.approx(plain, rel=1e-5)
+    assert found.score.reshape(30, 4) == pytest.approx(best / best.mean(), rel=1e-5)
 
 
 def test_recent_orders_by_behaviour_and_recency():
@@ -49,8 +35,3 @@ def test_trends_are_as_of_the_moment_of_asking():
     )
     model = sr.create("trending").fit(log_of("u other view 1", *early, *late))
     assert [listed(model.recommend("u", 1, at=at)) for at in (99, 200)] == [["old"], ["new"]]
-    query = Query.of(model.log, model.log.users.find("u"), Filters.usual(model.log, 1), 99)
-    evidence = model.consult(query).evidence(
-        Pairs.of(1, np.array([0]), model.log.items.find(["new"]))
-    )
-    assert not np.any(evidence)

@@ -10,9 +10,8 @@ from torch.testing import assert_close
 
 import spectrarec as sr
 from spectrarec.models.graph.propagation import Graph
-from spectrarec.ranking.query import Filters, Query
 from spectrarec.training.optimizer import AveragedAdam
-from tests.support import log_of
+from tests.support import context_of, log_of
 
 LOG = sr.simulate_shop(users=12, items=14, events_per_user=16, seed=3)
 USERS, BEHAVIORS = len(LOG.users), range(3)
@@ -24,7 +23,7 @@ def built(name, log=LOG, **options):
     model = sr.create(name, dim=8, **{"deviation": 0.3} | options)
     model.network = model.build(log).double().eval()
     with torch.no_grad():
-        model.observe(log)
+        model.index(log)
     return model
 
 
@@ -184,8 +183,7 @@ def test_low_and_high_pass_sum_to_no_filter():
 @pytest.mark.parametrize("preset", ["default", "paper", "released"])
 def test_folding_in_a_known_user_gives_their_own_vector(preset):
     model = built("spectramb", preset=preset)
-    query = Query.of(LOG, np.arange(USERS), Filters.usual(LOG, 1))
-    close(model.fold_in(query), model.nodes[:USERS])
+    close(model.fold_in(np.arange(USERS), LOG.history), model.nodes[:USERS])
 
 
 @pytest.mark.parametrize("name", ["spectramb", "lightgcn", "mb-cgcn", "bcipm", "uipl"])
@@ -324,4 +322,4 @@ def test_cascading_rank():
                 0.3 * graph.T @ x + 0.3 * query[1] + 0.4 * previous[1],
             )
         previous = x, y
-    close(model.score(Query.of(LOG, np.array([5]), Filters.usual(LOG, 1)))[0].double(), y)
+    close(torch.from_numpy(model.score(context_of(LOG, LOG.users.text[5:6]))[0]).double(), y)

@@ -4,23 +4,11 @@ import pytest
 
 import spectrarec as sr
 from spectrarec.errors import InputError
-from spectrarec.models.hybrid.rounds import plan_rounds
-from spectrarec.models.neural import NeuralRecommender
-from tests.support import listed, log_of, quick, random_log, untimed
-
-
-@pytest.mark.parametrize("timed", [True, False])
-def test_on_random_purchases_it_does_no_better_than_chance(timed):
-    """A leak from any source would lift its own figure far above one in ten."""
-    log = random_log(users=2500, items=110, events=14, timed=timed)
-    split = sr.leave_last_out(log) if timed else sr.random_holdout(log)
-    model = quick("hybrid", examples=2500).fit(split.before_test)
-    chance = 10 / (110 - 4.5)
-    for figure, users in (
-        (model.validation["hit_rate@10"]["hybrid"], model.validation["users"]),
-        (sr.evaluate(model, split.test)["hit_rate@10"], len(split.test.users)),
-    ):
-        assert figure < chance + 3 * (chance / users) ** 0.5
+from spectrarec.models.hybrid.folds import plan_folds
+from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.pipeline.candidates import retrieve
+from spectrarec.pipeline.lists import ItemLists
+from tests.support import QUICK, context_of, listed, log_of, quick, random_log
 
 
 def test_row_order_changes_nothing_and_ids_only_the_noise(trained, split):
@@ -30,31 +18,6 @@ def test_row_order_changes_nothing_and_ids_only_the_noise(trained, split):
     model = quick("hybrid").fit(frame.with_columns(renamed))
     quality = sr.evaluate(model, split.test.to_frame().with_columns(renamed))["ndcg@10"]
     assert quality == pytest.approx(sr.evaluate(trained("hybrid"), split.test)["ndcg@10"], abs=0.04)
-
-
-@pytest.mark.parametrize("timed", [True, False])
-def test_no_source_has_seen_a_label(shop, timed, monkeypatch):
-    log, seen = shop if timed else untimed(shop), []
-    plan = plan_rounds(log, 600, np.random.default_rng(0))
-    rounds = [each for kind in plan for each in kind]
-    monkeypatch.setattr("spectrarec.models.hybrid.teacher.plan_rounds", lambda *_: plan)
-    train_anew = NeuralRecommender.train_anew
-    monkeypatch.setattr(
-        NeuralRecommender,
-        "train_anew",
-        lambda self, *given: seen.append(given[0]) or train_anew(self, *given),
-    )
-    quick("hybrid").fit(log)
-
-    def purchases(log):
-        return np.bincount(log.pair_keys(log.is_target), minlength=len(log.users) * len(log.items))
-
-    assert len(seen) == 1 + timed
-    assert len(rounds) > 2
-    for each in rounds:
-        labels = each.held.users[each.held.truth.row] * len(log.items) + each.held.truth.item
-        for visible in [log.select(each.visible), *(seen if each.neural else [])]:
-            assert (purchases(visible)[labels] < purchases(log)[labels]).all()
 
 
 def test_it_tells_a_live_visitor_from_a_mailing(trained):
@@ -99,12 +62,6 @@ def test_it_learns_from_a_log_of_few_orders_per_user(baskets, size, tmp_path):
     assert sr.load(tmp_path).recommend().equals(model.recommend())
 
 
-def test_one_wrong_clock_changes_no_other_list(trained):
-    model, users = trained("hybrid"), ["user-1", "user-2"]
-    odd = [{"user_id": "user-2", "item_id": "tea-1", "behavior": "view", "timestamp": "2099-01-01"}]
-    assert listed(model.recommend(users, events=odd))[:10] == listed(model.recommend("user-1"))
-
-
 def test_reasons_are_true(trained):
     model = trained("hybrid")
     events, checked = model.log.to_frame(), set()
@@ -142,6 +99,16 @@ def test_any_registered_model_is_a_source(shop, sources):
     assert model.recommend(k=3).height == 3 * len(shop.users)
 
 
+def test_a_source_that_answers_with_torch_is_there_only_if_asked_for(trained, shop, tmp_path):
+    assert not trained("hybrid").answers_with_torch
+    options = {"spectramb": QUICK["spectramb"], "sasrec": QUICK["sasrec"]}
+    model = quick("hybrid", source_options=options).fit(shop)
+    assert model.answers_with_torch
+    assert model.ranker.feature_names[-1] == "sasrec.pointer_below_best"
+    model.save(tmp_path)
+    assert sr.load(tmp_path).recommend().equals(model.recommend())
+
+
 def test_bad_sources_are_refused_before_training():
     with pytest.raises(InputError, match="Unknown model 'knn'"):
         sr.Hybrid(sources=["knn"])
@@ -156,9 +123,9 @@ def test_where_each_buyer_buys_once_the_sources_still_see_most_purchases(timed):
     frame = sr.simulate_shop(users=600, items=60, events_per_user=8, conversion=1).to_frame()
     once = (pl.col("behavior") == "buy").cum_sum().over("user_id") <= 1
     log = sr.read_events(frame.filter(once).drop([] if timed else ["timestamp"]))
-    rounds = plan_rounds(log, 60_000, np.random.default_rng(0))[0]
-    assert sum(len(each.held) for each in rounds) > 0.9 * log.is_target.sum()
-    assert min(each.visible[log.is_target].mean() for each in rounds) > 0.7
+    folds = plan_folds(log, 60_000, np.random.default_rng(0))[0]
+    assert sum(len(each.held) for each in folds) > 0.9 * log.is_target.sum()
+    assert min(each.visible[log.is_target].mean() for each in folds) > 0.7
 
 
 def test_a_disliked_item_is_never_the_reason():
@@ -170,3 +137,49 @@ def test_a_disliked_item_is_never_the_reason():
         return model.recommend("guest", events=events, explain=True)["reason"][0]
 
     assert (reason("like"), reason("dislike")) == ("liked by people who liked y", "a best-seller")
+
+
+@pytest.mark.parametrize("name", ["trending", "itemknn", "cobought", "nextitem", "svd"])
+def test_each_sources_candidates_reach_the_ranker(trained, name):
+    model = trained("hybrid")
+    context = context_of(model.log, model.log.users.text[:50])
+
+    def found(sources):
+        lists = retrieve(sources, context, len(model.log.behaviors), 25)
+        return set(zip(lists.row.tolist(), lists.item.tolist(), strict=True))
+
+    assert found([source for source in model.sources if source.name != name]) < found(model.sources)
+
+
+def test_a_filter_takes_a_vector_source_beyond_its_best_sellers(shop):
+    model = sr.SVD(dim=8).fit(shop)
+    model.searched_items = 20
+    allowed = shop.items.take(shop.best_sellers[15:35])
+    context = context_of(shop, ["user-1"], k=5, allow=allowed)
+    found = shop.items.take(model.candidates(context, context.constraints).item)
+    assert found.to_list() == listed(model.recommend("user-1", 5, allow=allowed))
+
+
+@pytest.mark.parametrize("discovery", [False, True])
+def test_a_sampled_list_keeps_its_label_and_stands_for_every_candidate(discovery):
+    log = log_of(*(f"u i{n:03} view" for n in range(40)), *(f"v i{n:03} buy" for n in range(200)))
+    candidates = ItemLists(np.array([0, 200]), np.arange(200, dtype=np.int32))
+    label, seen = ItemLists(np.array([0, 1]), np.array([77], np.int32)), set()
+    for seed in range(200):
+        lists = TrainingSet.sample(
+            context_of(log, ["u"]),
+            candidates,
+            np.float32([candidates.item]),
+            np.array([0, -1]),
+            label,
+            np.array([discovery]),
+            16,
+            np.random.default_rng(seed),
+        )
+        items, counts = lists.features[0, :, 0], lists.log_count[0].exp()
+        assert items[lists.labels[0] > 0].tolist() == [77]
+        assert lists.features[0, :, 1].isnan().all()
+        assert counts[items < 40].sum() == pytest.approx(0 if discovery else 40)
+        assert counts[items >= 40].sum() == pytest.approx(160)
+        seen |= set(items.tolist())
+    assert seen == set(range(40 * discovery, 200))

@@ -39,7 +39,7 @@ def untrained(name, log, **options):
     model.network = model.build(log).eval()
     for weight in model.network.parameters():
         torch.nn.init.normal_(weight, std=0.3)
-    model.observe(log)
+    model.index(log)
     return model
 
 
@@ -279,7 +279,7 @@ def test_each_ablation_changes_the_loss(shop, ablation):
         model, rng = quick("pdb4rec", dropout=0.0, **options), np.random.default_rng(0)
         model.network = model.build(shop)
         model.network.load_state_dict(untrained("pdb4rec", shop).network.state_dict(), strict=False)
-        model.observe(shop)
+        model.index(shop)
         objective = model.objective()
         return objective.loss(objective.batches(rng)[0], rng).item()
 

@@ -12,7 +12,7 @@ from spectrarec.errors import InputError
 from spectrarec.serving import batcher
 from spectrarec.serving.answers import answer_all
 from spectrarec.serving.app import create_app
-from spectrarec.serving.schemas import Ask, Refusal
+from spectrarec.serving.schemas import HTTPError, RecommendBody
 from spectrarec.serving.server import require_safe_address
 from tests.support import listed
 
@@ -69,24 +69,23 @@ def test_python_the_command_and_http_give_the_same_lists(cli, serve, trained, na
 
 def test_requests_scored_together_do_not_affect_each_other(trained):
     late = [{"item_id": "toys-160", "behavior": "view", "timestamp": "2030-01-01"}]
-    asks = [
-        Ask(user_id="user-1"),
-        Ask(events=late),
-        Ask(events=[{"item_id": "tea-1", "behavior": "hover"}]),
-        Ask(user_id="user-2", events=CLICKS),
-        Ask(user_id="user-2", at="last-event"),
-        Ask(user_id="user-3", allow=[]),
-        Ask(),
+    first = listed(trained("hybrid").recommend("user-1", 2))
+    bodies = [
+        RecommendBody(user_id="user-1"),
+        RecommendBody(events=late),
+        RecommendBody(events=[{"item_id": "tea-1", "behavior": "hover"}]),
+        RecommendBody(user_id="user-2", events=CLICKS),
+        RecommendBody(user_id="user-2", at="last-event"),
+        RecommendBody(user_id="user-3", allow=[]),
+        RecommendBody(),
+        RecommendBody(user_id="user-1", deny=first[:1]),
+        RecommendBody(user_id="user-1", deny=first[1:], k=2, explain=True),
     ]
-    together = answer_all(trained("hybrid"), asks)
-    assert isinstance(together.pop(2), Refusal)
-    asks.pop(2)
-    for ask, answer in zip(asks, together, strict=True):
-        alone = answer_all(trained("hybrid"), [ask])[0]
-        assert ids(answer) == ids(alone)
-        assert [row["score"] for row in answer["items"]] == pytest.approx(
-            [row["score"] for row in alone["items"]], abs=1e-3
-        )
+    together = answer_all(trained("hybrid"), bodies)
+    assert isinstance(together.pop(2), HTTPError)
+    bodies.pop(2)
+    assert together == [answer_all(trained("hybrid"), [body])[0] for body in bodies]
+    assert [ids(answer)[0] for answer in together[-2:]] == first[::-1]
 
 
 def test_unknown_items_are_skipped_and_reported(serve, trained):
@@ -178,7 +177,7 @@ def test_a_new_model_is_served_and_a_damaged_one_is_not(serve, trained, tmp_path
     client, folder = serve(trained("popular")), tmp_path / "model"
 
     def serving():
-        client.app.state.slot.refresh()
+        client.app.state.holder.refresh()
         return client.get("/v1/model").json()["model"]
 
     trained("svd").save(folder)
@@ -192,7 +191,7 @@ def test_a_new_model_is_served_and_a_damaged_one_is_not(serve, trained, tmp_path
 
 
 def test_overload_is_refused_at_once_and_health_still_answers(serve, trained, monkeypatch):
-    app, release = serve(trained("popular"), max_pending=2).app, threading.Event()
+    app, release = serve(trained("lightgcn"), max_pending=2).app, threading.Event()
     monkeypatch.setattr(
         batcher, "answer_all", lambda *given: release.wait(30) and answer_all(*given)
     )

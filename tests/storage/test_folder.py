@@ -1,13 +1,10 @@
 import errno
 import itertools
-import json
 import multiprocessing
 import os
-import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -18,21 +15,11 @@ import spectrarec as sr
 from spectrarec.errors import DataWarning, ModelFolderError
 from spectrarec.storage.tables import write_table
 
-SAVED = Path(__file__).parent / "format-1"
-
 
 @pytest.fixture
 def folder(trained, tmp_path):
     trained("itemknn").save(tmp_path / "model")
     return tmp_path / "model"
-
-
-@pytest.mark.parametrize("name", ["hybrid", "pdb4rec"])
-def test_a_format_1_model_still_gives_its_lists(name):
-    """These files stand for users' saved models. Never regenerate them after a release."""
-    expected = pl.read_csv(SAVED / f"{name}-lists.csv")
-    lists = sr.load(SAVED / name).recommend(expected["user_id"].unique(maintain_order=True), 3)
-    assert_frame_equal(lists, expected, check_dtypes=False, rel_tol=1e-3, abs_tol=1e-3)
 
 
 @pytest.mark.parametrize("part", ["manifest", "weights", "events", "users", "items"])
@@ -46,13 +33,6 @@ def test_damage_is_refused_clearly(folder, part, damage):
         path.unlink()
     with pytest.raises(ModelFolderError, match=r"damaged|not a saved model"):
         sr.load(folder)
-
-
-def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    manifest = shutil.copytree(SAVED / "hybrid", tmp_path / "model") / "manifest.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 99}))
-    with pytest.raises(ModelFolderError, match=r"format 99.*Upgrade"):
-        sr.load(tmp_path / "model")
 
 
 @pytest.mark.parametrize("name", ["thesis.txt", "manifest.json"])

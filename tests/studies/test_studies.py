@@ -78,7 +78,9 @@ def test_tuning_starts_from_the_defaults_and_keeps_fixed_options(shop):
 
 @pytest.mark.parametrize(("bar", "state", "epochs"), [(0.0, "finished", 5), (1.0, "pruned", 3)])
 def test_a_trial_below_the_median_is_pruned(split, bar, state, epochs):
-    outcome = _try((split.train, split.valid, "lightgcn", 0, "cpu"), ({"epochs": 5}, [bar] * 5))
+    outcome = _try(
+        (split.train, split.valid, "lightgcn", 0, "cpu"), ({"epochs": 5}, [[bar] * 5] * 3)
+    )
     assert (outcome["state"], len(outcome["curve"])) == (state, epochs)
 
 

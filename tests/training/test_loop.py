@@ -93,6 +93,6 @@ def test_unseen_negatives_avoid_a_users_items_and_end_when_there_are_none():
 
 def test_a_missing_gpu_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    assert choose_device("auto").type == "cpu"
+    assert choose_device("auto") == "cpu"
     with pytest.raises(InputError, match="no CUDA GPU"):
         choose_device("cuda")

@@ -49,7 +49,8 @@ def recommend(
     as_json: params.AsJson = False,
 ) -> None:
     """List the items that each user will buy next."""
-    from spectrarec.data.reading.reader import read_fresh, read_ids
+    from spectrarec.data.reading.fresh import read_fresh
+    from spectrarec.data.reading.reader import read_ids
     from spectrarec.storage.tables import TABLE_SUFFIXES, require_table_path
 
     if user and users:
@@ -74,9 +75,11 @@ def recommend(
             deliver(model.recommend(**asked, explain=explain, threads=threads), out, as_json)
         else:
             from spectrarec.cluster.lists import write_lists
-            from spectrarec.models.lists import query_for
+            from spectrarec.models.lists import request_for
 
-            rows = write_lists(cluster, model, *query_for(model.log, **asked), out, explain, device)
+            rows = write_lists(
+                cluster, model, *request_for(model.log, **asked, explain=explain), out, device
+            )
             tell(f"Wrote {rows:,} rows to {out}.")
 
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from spectrarec.cli import demo, inspect, lists, serve, studies, train
+from spectrarec.cli import demo, inspect, lists, migrate, serve, studies, train
 from spectrarec.cli.output import tell
 from spectrarec.errors import DataWarning, SpectrarecError
 from spectrarec.version import __version__
@@ -30,6 +30,7 @@ for command in (
     studies.study,
     studies.tune,
     serve.serve,
+    migrate.migrate,
 ):
     app.command()(command)
 

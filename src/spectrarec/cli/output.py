@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.cells import cell_len
-
 if TYPE_CHECKING:
     import polars as pl
+
+_WIDEST_TABLE = 10_000
 
 
 def tell(message: str) -> None:
@@ -22,15 +22,19 @@ def print_json(result: Any) -> None:
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
     """The first `left` columns are aligned left, and the others right."""
-    lines = [header, *rows]
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
-        cells = [
-            c + gap if n < left else gap + c
-            for n, (c, gap) in enumerate(zip(line, gaps, strict=True))
-        ]
-        print("  " + "  ".join(cells).rstrip())
+    from rich.console import Console
+    from rich.padding import Padding
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = [
+        Column(Text(name), justify="left" if n < left else "right") for n, name in enumerate(header)
+    ]
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*map(Text, row))  # as Text, so that an id is never read as markup
+    # A narrow terminal wraps a long line itself; no cell is ever cut short.
+    Console(width=_WIDEST_TABLE).print(Padding(table, (0, 0, 0, 2), expand=False))
 
 
 def deliver(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:

@@ -1,5 +1,6 @@
 """Starting a private local Ray, or joining a named cluster, and running tasks on it."""
 
+import copy
 import logging
 import os
 import sys
@@ -87,10 +88,15 @@ class Cluster:
         return int(available and device != "cpu")
 
 
+def writable(received: Any) -> Any:
+    """Ray hands arrays over read-only, and the compiled loops are typed for writable ones."""
+    return copy.deepcopy(received)
+
+
 def _run_task(work: Callable[[Any, Any], Any], shared: Any, task: Any, threads: int) -> Any:
     try:
         with thread_limit(threads):
-            return work(shared, task)
+            return work(*writable((shared, task)))
     except SpectrarecError as error:  # returned, so that Ray does not wrap it in a traceback
         return error
 

@@ -11,12 +11,12 @@ import torch
 from torch import distributed
 
 from spectrarec import errors
-from spectrarec.cluster.connection import Cluster
+from spectrarec.cluster.connection import Cluster, writable
 from spectrarec.data.events import EventLog
 from spectrarec.models.base import Recommender
 from spectrarec.models.registry import load
 from spectrarec.storage.atomic import write_bytes
-from spectrarec.training.team import Team
+from spectrarec.training.process_group import ProcessGroup
 
 _MOST_FAILURES = 3
 _PATIENCE = timedelta(minutes=30)  # for the slowest worker to reach an exchange
@@ -35,7 +35,7 @@ def fit_together(
 ) -> Recommender[Any]:
     """Returns the trained model. Every node must see the folder `checkpoints` at the same path.
 
-    When a worker is lost, Ray starts the team again, and it goes on from the last finished epoch.
+    When a worker is lost, Ray starts the group again, and it goes on from the last finished epoch.
     """
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -76,21 +76,21 @@ def _work(job: dict[str, Any]) -> None:
     from ray.train.collective import broadcast_from_rank_zero
 
     context, scratch = ray.train.get_context(), job["scratch"]
-    team = Team(context.get_world_rank(), context.get_world_size())
+    group = ProcessGroup(context.get_world_rank(), context.get_world_size())
     # Workers meet through a file, because torch's TCP store listens on every interface.
     meeting = scratch / f"meeting-{broadcast_from_rank_zero(secrets.token_hex(6))}"
     backend = "gloo"
     if ray.get_gpu_ids():
         torch.cuda.set_device(context.get_local_rank())
         backend = "cpu:gloo,cuda:nccl"
-    store = distributed.FileStore(str(meeting), team.size)  # type: ignore[attr-defined]
+    store = distributed.FileStore(str(meeting), group.size)  # type: ignore[attr-defined]
     distributed.init_process_group(
-        backend, store=store, rank=team.rank, world_size=team.size, timeout=_PATIENCE
+        backend, store=store, rank=group.rank, world_size=group.size, timeout=_PATIENCE
     )
     try:
-        model, log, valid = ray.get(job["inputs"])
-        model.fit(log, valid, team=team, **job["settings"])
-        if team.rank == 0:
+        model, log, valid = writable(ray.get(job["inputs"]))
+        model.fit(log, valid, group=group, **job["settings"])
+        if group.rank == 0:
             model.save(scratch / "model")
     except errors.SpectrarecError as error:  # every worker meets it, and a retry would too
         write_bytes(scratch / "error.json", json.dumps([type(error).__name__, str(error)]).encode())

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of, run_starts, sort_order
-from spectrarec.data.behaviors import BehaviorRules, clean_name
-from spectrarec.data.histories import Histories
+from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of
+from spectrarec.data.behaviors import BehaviorRules, clean_name, require_behaviors
+from spectrarec.data.histories import Events, Histories
 from spectrarec.data.ids import Vocabulary
+from spectrarec.errors import InputError
+from spectrarec.jit import compiled
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 USER, ITEM, BEHAVIOR, TIME = "user_id", "item_id", "behavior", "timestamp"
-# A time beyond this many times the bulk's span, from either end of the bulk, is a clock fault.
+# A time is a clock fault if it lies this many times the 1%-to-99% range outside that range.
 _ABSURD_SPANS = 3
 
 
@@ -55,10 +57,10 @@ class EventLog:
     def dislike(self) -> str | None:
         return self.known_name("dislike")
 
-    @property
-    def settled(self) -> tuple[str, ...]:
-        """The behaviours after which an item is not listed again, unless that is asked for."""
-        return tuple(name for name in self.behaviors if name in (self.target, self.dislike))
+    @cached_property
+    def excluded_by_default(self) -> Mask:
+        """[behaviours]: those after which an item is not listed again, unless that is asked for."""
+        return np.array([name in (self.target, self.dislike) for name in self.behaviors])
 
     def known_name(self, name: object) -> str | None:
         """What this log calls a behaviour that is named as here or as in its file."""
@@ -72,7 +74,7 @@ class EventLog:
 
     @cached_property
     def time_span(self) -> tuple[int, int]:
-        """The oldest and the newest time, passing over a few absurd ones."""
+        """The oldest and the newest time, without outliers."""
         return plausible_span(self.history.time)
 
     @property
@@ -86,9 +88,7 @@ class EventLog:
     @cached_property
     def first_purchases(self) -> Ints:
         """The events, in order, at which a user buys an item for the first time."""
-        purchases, keys = np.flatnonzero(self.is_target), self.pair_keys(self.is_target)
-        order = sort_order(keys)
-        return np.sort(purchases[order[run_starts(keys[order])]])
+        return np.flatnonzero(_firsts(self.history.arrays, self.target_index, len(self.items)))
 
     @cached_property
     def buyers(self) -> Ints:
@@ -105,7 +105,8 @@ class EventLog:
 
     @cached_property
     def best_sellers(self) -> Ints:
-        return np.argsort(-self.popularity, kind="stable")
+        """The items, the most popular first."""
+        return np.argsort(-self.popularity, kind="stable").astype(np.int32)
 
     def matrix(self, *behaviors: int) -> "csr_array":
         """Users by items: 1 where the pair has any of the behaviours, or any at all."""
@@ -122,6 +123,27 @@ class EventLog:
     def select(self, keep: Mask) -> Self:
         """Some of the events. Users and items keep their positions."""
         return replace(self, history=self.history.select(keep))
+
+    def extend(self, later: "EventLog") -> Self:
+        """This log with the events of another, each counted once.
+
+        New users and items are appended. Every known one, and every behaviour, keeps its
+        position, so a model's arrays stay valid.
+        """
+        if later.timed != self.timed:
+            raise InputError("Events with times and events without cannot be in one log.")
+        require_behaviors(later.behaviors, self.behaviors, "The added log")
+        users, items = self.users.extend(later.users), self.items.extend(later.items)
+        new = later.history
+        added = Histories.collect(
+            len(users),
+            users.find(later.users.text)[new.row],
+            items.find(later.items.text)[new.item],
+            np.array([*map(self.behaviors.index, later.behaviors)])[new.behavior],
+            new.time,
+        )
+        own = Histories.stack([self.history, Histories.empty(len(users) - len(self.users))])
+        return replace(self, users=users, items=items, history=own.merge(added))
 
     def compact(self) -> Self:
         """The same events, without the users and items that have none."""
@@ -160,8 +182,21 @@ class EventLog:
         return digest.hexdigest()[:16]
 
 
+@compiled
+def _firsts(events: Events, behavior: int, items: int) -> Mask:
+    """Marks each user's first event of one behaviour on each item."""
+    first = np.zeros(len(events.item), np.bool_)
+    last_user = np.zeros(items, np.int32)  # numbered from 1
+    for user in range(1, len(events.offsets)):
+        for e in range(events.offsets[user - 1], events.offsets[user]):
+            if events.behavior[e] == behavior:
+                first[e] = last_user[events.item[e]] != user
+                last_user[events.item[e]] = user
+    return first
+
+
 def plausible_span(times: Ints) -> tuple[int, int]:
-    """The range of the times that lie near the bulk of them."""
+    """The oldest and the newest of the times, without outliers."""
     if not len(times):
         return 0, 0
     sample = times[:: len(times) // 100_000 + 1]

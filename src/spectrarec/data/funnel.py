@@ -2,27 +2,38 @@
 
 import numpy as np
 
-from spectrarec.arrays import Floats, run_starts, sort_order
+from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.histories import Events
+from spectrarec.jit import compiled
 
 
 class Funnel:
     def __init__(self, log: EventLog) -> None:
-        shape = (len(log.behaviors), len(log.items))
-        keys, behavior = log.pair_keys(), log.history.behavior
-        order = sort_order(keys, behavior)
-        order = order[run_starts(keys[order], behavior[order])]
-        pair = np.cumsum(run_starts(keys[order])) - 1
-        bought = np.bincount(pair, log.is_target[order])[pair] > 0
-        cell = behavior[order] * np.int64(shape[1]) + log.history.item[order]
-        # Behaviours by items: how many users did it, and how many of those bought the item.
-        self.users = np.bincount(cell, minlength=np.prod(shape)).reshape(shape)
-        self.buyers = np.bincount(cell[bought], minlength=np.prod(shape)).reshape(shape)
+        # [behaviours, items]: how many users did it, and how many of those bought the item.
+        self.users, self.buyers = _count(log.history.arrays, len(log.behaviors), len(log.items))
         self.rates: Floats = (self.buyers.sum(1) + 0.5) / (self.users.sum(1) + 1)
 
     def item_rates(self, prior_users: float) -> Floats:
-        """Each item's own rates, drawn towards the shop's."""
+        """[behaviours, items]: each item's own rates, shrunk towards the shop's."""
         rates: Floats = (self.buyers + prior_users * self.rates[:, None]) / (
             self.users + prior_users
         )
         return rates
+
+
+@compiled
+def _count(events: Events, behaviors: int, items: int) -> tuple[Ints, Ints]:
+    users, buyers = np.zeros((behaviors, items), np.int32), np.zeros((behaviors, items), np.int32)
+    last_user = np.zeros((behaviors, items), np.int32)  # numbered from 1
+    target = behaviors - 1
+    for user in range(1, len(events.offsets)):
+        # Purchases are counted first, so that the second pass knows what the user bought.
+        for purchases in (True, False):
+            for e in range(events.offsets[user - 1], events.offsets[user]):
+                behavior, item = events.behavior[e], events.item[e]
+                if (behavior == target) == purchases and last_user[behavior, item] != user:
+                    last_user[behavior, item] = user
+                    users[behavior, item] += 1
+                    buyers[behavior, item] += last_user[target, item] == user
+    return users, buyers

@@ -3,24 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from spectrarec.arrays import (
-    Ints,
-    Mask,
-    offsets_of,
-    rows_of,
-    run_starts,
-    sort_order,
-    sorted_columns,
-    spans,
-)
+from spectrarec.arrays import Ints, Mask, offsets_of, rows_of, run_starts
+from spectrarec.jit import compiled
 
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+
+
+class Events(NamedTuple):
+    """The arrays of `Histories`, in the form that compiled loops take."""
+
+    offsets: Ints  # [rows + 1], int64
+    item: Ints  # [events], int32
+    behavior: Ints  # [events], int16
+    time: Ints  # [events], int64
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,32 +39,35 @@ class Histories:
     @classmethod
     def collect(cls, rows: int, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Self:
         """Group events that come in any order."""
-        seconds = time // SECOND
-        unit = SECOND if np.array_equal(seconds * SECOND, time) else 1  # fewer bits sort faster
-        row, time, behavior, item = sorted_columns(
-            row, time if unit == 1 else seconds, behavior, item
+        # Numba compiles once for each type of array, and a read-only one is a type of its own.
+        columns = zip(
+            (row, item, behavior, time), (np.int32, np.int32, np.int16, np.int64), strict=True
         )
         return cls(
-            np.searchsorted(row, np.arange(rows + 1, dtype=row.dtype)), item, behavior, time * unit
+            *_collect(rows, *(np.require(array, kind, ["C", "W"]) for array, kind in columns))
         )
 
     @classmethod
-    def stacked(cls, parts: "Sequence[Histories | None]") -> Self | None:
-        """One row from each part, or an empty one for None. None if all parts are."""
-        given = [part for part in parts if part is not None]
-        if not given:
-            return None
-        lengths = np.array([0 if part is None else len(part.item) for part in parts])
-        names = ("item", "behavior", "time")
-        columns = (np.concatenate([getattr(part, name) for part in given]) for name in names)
+    def empty(cls, rows: int) -> Self:
+        return cls(*_allocate(rows, 0))
+
+    @classmethod
+    def stack(cls, parts: "Sequence[Histories]") -> Self:
+        """The rows of all parts, one part after another."""
+        names = ("lengths", "item", "behavior", "time")
+        lengths, *columns = (np.concatenate([getattr(p, name) for p in parts]) for name in names)
         return cls(offsets_of(lengths), *columns)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    @property
+    def arrays(self) -> Events:
+        return Events(self.offsets, self.item, self.behavior, self.time)
+
     @cached_property
     def lengths(self) -> Ints:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     @cached_property
     def row(self) -> Ints:
@@ -82,32 +86,33 @@ class Histories:
     @cached_property
     def moments_after(self) -> Ints:
         """For each event, how many later times the same user has events at."""
-        moment = np.cumsum(self.moment_starts)
-        later: Ints = moment[self.offsets[1:][self.row] - 1] - moment
-        return later
+        return _moments_after(self.offsets, self.time)
 
-    def last_times(self, default: int) -> Ints:
-        times = np.full(len(self), default, np.int64)
-        active = self.lengths > 0
-        times[active] = self.time[self.offsets[1:][active] - 1]
-        return times
+    def last_times(self, rows: Ints, default: int) -> Ints:
+        """The time of each given row's newest event. A negative row is empty."""
+        return _last_times(self.offsets, self.time, rows.astype(np.int64, copy=False), default)
 
     def take(self, rows: Ints, limit: int | None = None) -> Self:
         """The given rows, with at most their `limit` newest events. A negative row is empty."""
-        lengths = np.where(rows >= 0, self.lengths[rows], 0)
-        if limit is not None:
-            lengths = np.minimum(lengths, limit)
-        return self._gather(lengths, spans(self.offsets[rows + 1] - lengths, lengths))
+        most = len(self.item) if limit is None else limit
+        return type(self)(*_take(self.arrays, rows.astype(np.int64, copy=False), most))
 
     def newest(self, limit: int) -> Self:
         if self.lengths.max(initial=0) <= limit:
             return self
         return self.take(np.arange(len(self)), limit)
 
+    def until(self, moments: Ints) -> Self:
+        """Each row's events at or before its moment."""
+        if not _any_after(self.offsets, self.time, moments):
+            return self
+        return self.select(self.time <= moments[self.row])
+
     def select(self, keep: Mask) -> Self:
         """The same rows with only some of their events."""
         kept = np.flatnonzero(keep)
-        return self._gather(np.diff(np.searchsorted(kept, self.offsets)), kept)
+        offsets = np.searchsorted(kept, self.offsets)
+        return type(self)(offsets, self.item[kept], self.behavior[kept], self.time[kept])
 
     def without_repeats(self, may_repeat: Mask | bool = False) -> Self:
         """Keep one of each run of identical events."""
@@ -116,16 +121,116 @@ class Histories:
 
     def merge(self, other: "Histories") -> Self:
         """Add another set of events for the same rows. Events held already are not added."""
-        names = ("row", "item", "behavior", "time")
-        columns = [np.concatenate([getattr(self, name), getattr(other, name)]) for name in names]
-        row, item, behavior, time = columns
-        order = sort_order(row, time, behavior, item)
-        own = order < len(self.item)
-        order = order[own | run_starts(*(column[order] for column in columns))]
-        offsets = offsets_of(np.bincount(row[order], minlength=len(self)))
-        return type(self)(offsets, item[order], behavior[order], time[order])
+        return type(self)(*_merge(self.arrays, other.arrays))
 
-    def _gather(self, lengths: Ints, events: Ints) -> Self:
-        return type(self)(
-            offsets_of(lengths), self.item[events], self.behavior[events], self.time[events]
+
+@compiled
+def _allocate(rows: int, events: int) -> Events:
+    return Events(
+        np.zeros(rows + 1, np.int64),
+        np.empty(events, np.int32),
+        np.empty(events, np.int16),
+        np.empty(events, np.int64),
+    )
+
+
+@compiled
+def _collect(rows: int, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Events:
+    out = _allocate(rows, len(row))
+    offsets, items, behaviors, times = out
+    for r in row:
+        offsets[r + 1] += 1
+    for r in range(rows):
+        offsets[r + 1] += offsets[r]
+    free = offsets.copy()
+    for e, r in enumerate(row):
+        items[free[r]], behaviors[free[r]], times[free[r]] = item[e], behavior[e], time[e]
+        free[r] += 1
+    # Shell sort: in place, and quick on rows that are short or nearly in order, as most are.
+    for r in range(rows):
+        start, end = offsets[r], offsets[r + 1]
+        gap = end - start
+        while gap > 1:
+            gap = gap // 3 | 1
+            for e in range(start + gap, end):
+                key, to = (times[e], behaviors[e], items[e]), e
+                while to - gap >= start:
+                    before = times[to - gap], behaviors[to - gap], items[to - gap]
+                    if before <= key:
+                        break
+                    times[to], behaviors[to], items[to] = before
+                    to -= gap
+                times[to], behaviors[to], items[to] = key
+    return out
+
+
+@compiled
+def _take(events: Events, rows: Ints, limit: int) -> Events:
+    total = 0
+    for r in rows:
+        if r >= 0:
+            total += min(events.offsets[r + 1] - events.offsets[r], limit)
+    out, size = _allocate(len(rows), total), 0
+    for index, r in enumerate(rows):
+        if r >= 0:
+            end = events.offsets[r + 1]
+            for e in range(max(events.offsets[r], end - limit), end):
+                out.item[size], out.behavior[size] = events.item[e], events.behavior[e]
+                out.time[size] = events.time[e]
+                size += 1
+        out.offsets[index + 1] = size
+    return out
+
+
+@compiled
+def _merge(own: Events, other: Events) -> Events:
+    rows, size = len(own.offsets) - 1, 0
+    offsets, items, behaviors, times = _allocate(rows, len(own.item) + len(other.item))
+    for r in range(rows):
+        a, b = own.offsets[r], other.offsets[r]
+        while a < own.offsets[r + 1] or b < other.offsets[r + 1]:
+            own_first = b == other.offsets[r + 1] or (
+                a < own.offsets[r + 1]
+                and (own.time[a], own.behavior[a], own.item[a])
+                <= (other.time[b], other.behavior[b], other.item[b])
+            )
+            if own_first:
+                key = own.time[a], own.behavior[a], own.item[a]
+                a += 1
+            else:
+                key = other.time[b], other.behavior[b], other.item[b]
+                b += 1
+                last = size - 1
+                if size > offsets[r] and key == (times[last], behaviors[last], items[last]):
+                    continue
+            times[size], behaviors[size], items[size] = key
+            size += 1
+        offsets[r + 1] = size
+    return Events(offsets, items[:size], behaviors[:size], times[:size])
+
+
+@compiled
+def _moments_after(offsets: Ints, time: Ints) -> Ints:
+    later = np.zeros(len(time), np.int32)
+    for r in range(len(offsets) - 1):
+        for e in range(offsets[r + 1] - 2, offsets[r] - 1, -1):
+            later[e] = later[e + 1] + (time[e] != time[e + 1])
+    return later
+
+
+@compiled
+def _last_times(offsets: Ints, time: Ints, rows: Ints, default: int) -> Ints:
+    last = np.empty(len(rows), np.int64)
+    for index, r in enumerate(rows):
+        last[index] = (
+            time[offsets[r + 1] - 1] if r >= 0 and offsets[r + 1] > offsets[r] else default
         )
+    return last
+
+
+@compiled
+def _any_after(offsets: Ints, time: Ints, moments: Ints) -> bool:
+    found = False
+    for r, moment in enumerate(moments):
+        found |= offsets[r + 1] > offsets[r] and time[offsets[r + 1] - 1] > moment
+    return found

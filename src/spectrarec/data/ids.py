@@ -27,8 +27,12 @@ class Vocabulary:
         return len(self.ids)
 
     @cached_property
+    def values(self) -> list[Any]:
+        return self.ids.to_list()
+
+    @cached_property
     def text(self) -> list[str]:
-        return self.ids.cast(pl.String).to_list()
+        return self.values if self.ids.dtype == pl.String else [*map(str, self.values)]
 
     @cached_property
     def _positions(self) -> dict[str, int]:
@@ -40,10 +44,30 @@ class Vocabulary:
         return np.array([position(id_text(value), UNKNOWN) for value in ids], np.int32)
 
     def take(self, positions: Ints) -> pl.Series:
-        return self.ids[positions]  # `gather` starts the query engine, which a short list feels
+        return take(self.ids, positions)
+
+    def extend(self, other: "Vocabulary") -> "Vocabulary":
+        """These ids in their positions, and then the new ones of `other`."""
+        new = self.typed(text for text in other.text if text not in self._positions)
+        return Vocabulary(pl.concat([self.ids.cast(new.dtype), new], rechunk=True))
 
     def typed(self, ids: Iterable[Any]) -> pl.Series:
         """The ids in this vocabulary's type if that loses nothing, and as text otherwise."""
-        text = pl.Series([id_text(value) for value in ids], dtype=pl.String)
-        cast = text.cast(self.ids.dtype, strict=False)
-        return cast if cast.cast(pl.String).equals(text) else text
+        written = [id_text(value) for value in ids]
+        text = pl.Series(written, dtype=pl.String)
+        if self.ids.dtype == pl.String:
+            return text
+        try:
+            numbers = [*map(int, written)]
+            return (
+                pl.Series(numbers, dtype=self.ids.dtype)
+                if [*map(str, numbers)] == written
+                else text
+            )
+        except (ValueError, TypeError, OverflowError):  # not numbers, or too large for the type
+            return text
+
+
+def take(values: pl.Series, positions: Ints) -> pl.Series:
+    # Polars takes this form of index five times as fast as any other, for a short list.
+    return values[pl.Series(positions.astype(np.uint32))]

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from spectrarec.arrays import Ints, places, rows_of
+from spectrarec.arrays import Ints, positions_in_row, rows_of
 from spectrarec.data.events import BEHAVIOR, ITEM, TIME, USER, EventLog
 from spectrarec.data.reading.reader import read_events
 from spectrarec.errors import InputError
@@ -30,8 +30,16 @@ def simulate_shop(
     """Simulate views, carts and purchases.
 
     Items stand on shelves, and each user has three favourite shelves. In a session a user walks
-    along one shelf; some views lead to a cart, and the share `conversion` of carts to a purchase,
-    minutes or days later. The share `noise` of views is of random items, and leads nowhere.
+    along one shelf; some views lead to a cart, and some carts to a purchase, minutes or days later.
+
+    Args:
+        users: How many users there are.
+        items: How many items there are. One that nobody touches is not in the log.
+        events_per_user: The mean number of events of a user.
+        noise: The share of views that are of random items, and lead nowhere.
+        conversion: The share of carts that lead to a purchase.
+        days: How long the shop is open.
+        seed: The same seed gives the same log.
     """
     if min(users, items, days) < 1 or not (0 <= noise < 1 and 0 < conversion <= 1):
         raise InputError(
@@ -75,7 +83,7 @@ def _browse(
     arrival = _OPENING_TIME + rng.integers(days * _DAY, size=len(visitor))
 
     session = rows_of(rng.geometric(1 / session_views, len(visitor)))
-    step = places(session)
+    step = positions_in_row(session)
     walked = np.cumsum(rng.integers(1, 4, len(session)))
     walked -= walked[np.arange(len(session)) - step]
     item = (shelf[session] * _SHELF_SIZE + (first_slot[session] + walked) % _SHELF_SIZE) % items

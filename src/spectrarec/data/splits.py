@@ -14,7 +14,7 @@ from spectrarec.errors import InputError
 _NEVER = np.iinfo(np.int64).max
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Split:
     """`valid` and `test` hold target events only.
 
@@ -26,6 +26,10 @@ class Split:
     valid: EventLog
     test: EventLog
     before_test: EventLog
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name}: {len(log):,}" for name, log in vars(self).items())
+        return f"<Split with events in {sizes}>"
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Cut:
         return self.log.select(self.keeps)
 
     @cached_property
-    def hidden(self) -> EventLog:
+    def held_out(self) -> EventLog:
         return self.log.select(self.holds)
 
 
@@ -50,7 +54,11 @@ def split_by_time(
 ) -> Split:
     """Cut the whole log at two moments, placed to hold out the given shares of the purchases.
 
-    Purchases of an item that the user had bought before are held out only with `repeats`.
+    Args:
+        events: A log with times.
+        valid: The share of the purchases for validation.
+        test: The share for the test, which is the latest.
+        repeats: Also hold out purchases of items that the user had bought before.
     """
     _require_time(events, "split_by_time")
     if not (valid >= 0 and test > 0 and valid + test < 1):
@@ -66,7 +74,11 @@ def leave_last_out(events: EventLog, gap: float = 0) -> Split:
     """Hold out each user's last new purchase for the test, and the one before for validation.
 
     Items bought at the same time stay together, and each user's events end just before.
-    `gap` hides that many seconds more, and with them the visit in which the purchase was made.
+
+    Args:
+        events: A log with times.
+        gap: Also remove this many seconds before each held-out purchase, and with them the visit
+            in which it was made.
     """
     _require_time(events, "leave_last_out")
     if gap < 0:
@@ -78,7 +90,9 @@ def leave_last_out(events: EventLog, gap: float = 0) -> Split:
 def random_holdout(events: EventLog, seed: int = 0) -> Split:
     """Hold out one random purchase per user for the test, and one for validation.
 
-    This is for logs without time: other events on a held-out item stay.
+    Args:
+        events: A log without times. Other events on a held-out item stay.
+        seed: For the choice of purchases.
     """
     if events.timed:
         raise InputError(
@@ -99,7 +113,7 @@ def purchase_quantile(log: EventLog, share: float) -> int:
 
 
 def cut_at(log: EventLog, moment: int, *, repeats: bool = False) -> Cut:
-    """Hide everything from one moment on."""
+    """Hold out everything from one moment on."""
     later = log.history.time >= moment
     held = log.is_target if repeats else _marks(log, log.first_purchases)
     return Cut(log, ~later, later & held)
@@ -108,7 +122,7 @@ def cut_at(log: EventLog, moment: int, *, repeats: bool = False) -> Cut:
 def cut_last(
     log: EventLog, users: Mask | None = None, among: Mask | None = None, gap: int = 0
 ) -> Cut:
-    """Hide each user's last purchase that has events before it, and all that follows.
+    """Hold out each user's last purchase that has events before it, and all that follows.
 
     The purchases are those marked in `among`; by default, of items new to the user.
     """
@@ -125,7 +139,7 @@ def cut_last(
 
 
 def cut_from(log: EventLog, held: Mask) -> Cut:
-    """Hide each user's events from the first of theirs that is marked."""
+    """Hold out each user's events from the first of theirs that is marked."""
     history, moment = log.history, np.full(len(log.users), _NEVER)
     np.minimum.at(moment, history.row[held], history.time[held])
     return Cut(log, history.time < moment[history.row], held)
@@ -134,7 +148,7 @@ def cut_from(log: EventLog, held: Mask) -> Cut:
 def cut_random(
     log: EventLog, rng: np.random.Generator, users: Mask | None = None, among: Mask | None = None
 ) -> Cut:
-    """Hide one purchase, of those marked in `among`, of each user who has other events."""
+    """Hold out one purchase, of those marked in `among`, of each user who has other events."""
     history = log.history
     eligible = log.is_target & (history.lengths > 1)[history.row]
     if users is not None:
@@ -144,12 +158,12 @@ def cut_random(
     purchases = np.flatnonzero(eligible)
     starts = np.flatnonzero(run_starts(history.row[purchases]))
     chosen = purchases[starts + rng.integers(np.diff(starts, append=len(purchases)))]
-    hidden = _marks(log, chosen)
-    return Cut(log, ~hidden, hidden)
+    held = _marks(log, chosen)
+    return Cut(log, ~held, held)
 
 
 def cut_for_validation(log: EventLog, rng: np.random.Generator, most_held: int) -> Cut:
-    """Hide a purchase of some buyers: at most a fifth as many as there are purchases."""
+    """Hold out a purchase of some buyers: at most a fifth as many as there are purchases."""
     buyers = rng.permutation(np.unique(log.history.row[log.is_target]))
     users = np.zeros(len(log.users), bool)
     users[buyers[: min(most_held, len(log.first_purchases) // 5)]] = True
@@ -185,12 +199,12 @@ def _marks(log: EventLog, events: Ints) -> Mask:
 
 
 def _split(first: Cut, last: Cut) -> Split:
-    if not len(last.hidden) or not first.visible.is_target.any():
+    if not len(last.held_out) or not first.visible.is_target.any():
         raise InputError(
-            f"There are too few {last.hidden.target!r} events, or too few different times, "
+            f"There are too few {last.held_out.target!r} events, or too few different times, "
             "to hold some out and keep some to learn from."
         )
-    parts = (first.visible, first.hidden, last.hidden, last.visible)
+    parts = (first.visible, first.held_out, last.held_out, last.visible)
     return Split(*(part.compact() for part in parts))
 
 

@@ -6,15 +6,17 @@ from scipy.sparse import csr_array
 from spectrarec.arrays import Floats, Ints, rows_of
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
-from spectrarec.ranking.pairs import Pairs, Shortlist
+from spectrarec.data.pairs import Pairs
 
 _SAMPLED_USERS = 500
 _NEWEST_EVENTS = 50
 _POLE = 1e-6
 
 
-def diversity(log: EventLog, lists: Shortlist, history: Histories) -> dict[str, float | None]:
+def diversity(log: EventLog, row: Ints, item: Ints, history: Histories) -> dict[str, float | None]:
     """Mean cosines within lists (internal) and between list and history (external).
+
+    `row` and `item` are the entries of the lists.
 
     Every model is measured against one reference: an item is the set of users who touched it.
     The PDB4Rec paper's figure is the reciprocal of the mean, which has a pole at 0, so
@@ -22,14 +24,14 @@ def diversity(log: EventLog, lists: Shortlist, history: Histories) -> dict[str, 
     """
     rng = np.random.default_rng(0)
     sampled = rng.permutation(len(history)) < _SAMPLED_USERS
-    lists = lists.select(sampled[lists.row])
+    row, item = row[sampled[row]], item[sampled[row]]
     history = history.select(sampled[history.row]).newest(_NEWEST_EVENTS)
     seen = Pairs.of(len(history), history.row, history.item)
     reference = _unit_items(log)
     figures: dict[str, float | None] = {}
-    random = rng.integers(len(log.items), size=len(lists))
-    for prefix, items in (("", lists.item), ("random_", random)):
-        listed = Pairs.of(len(history), lists.row, items)
+    random = rng.integers(len(log.items), size=len(item))
+    for prefix, items in (("", item), ("random_", random)):
+        listed = Pairs.of(len(history), row, items)
         for kind, others in (("internal", listed), ("external", seen)):
             cosine = _mean_cosine(reference, listed, others)
             figures[f"{prefix}{kind}_distance"] = None if cosine is None else 1 - cosine

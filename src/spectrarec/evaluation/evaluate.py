@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from spectrarec.arrays import Floats
+from spectrarec.data.pairs import Pairs
 from spectrarec.data.reading.reader import read_related
 from spectrarec.data.splits import shared_purchases
 from spectrarec.errors import DataWarning, InputError
@@ -17,13 +18,13 @@ from spectrarec.evaluation.diversity import diversity
 from spectrarec.evaluation.heldout import HeldOut, hits
 from spectrarec.evaluation.metrics import per_user
 from spectrarec.evaluation.statistics import bootstrap_intervals
-from spectrarec.ranking.pairs import Pairs, Shortlist
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.request import as_list, filters_from, moment_from
-from spectrarec.ranking.topk import Scorer, top_k, with_fallback
+from spectrarec.pipeline.answer import Scorer, answer
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ScoredLists
+from spectrarec.pipeline.request import as_list, checked_k
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Accuracy:
     """Figures for one set of held-out pairs, over the users who have any of them."""
 
@@ -32,15 +33,21 @@ class Accuracy:
     per_user: dict[str, Floats]
 
     @classmethod
-    def of(cls, lists: Shortlist, truth: Pairs, depths: list[int]) -> Self:
+    def of(cls, lists: ScoredLists, truth: Pairs, depths: list[int]) -> Self:
         counted = truth.lengths > 0
-        table = hits(lists, truth, int(lists.place.max(initial=0)) + 1)[counted]
+        table = hits(lists, truth, int(lists.lengths.max(initial=1)))[counted]
         figures = {
             f"{name}@{k}": values
             for k in (depths if len(truth) else [])
             for name, values in per_user(table, truth.lengths[counted], k).items()
         }
         return cls(len(truth), int(counted.sum()), figures)
+
+    def __repr__(self) -> str:
+        shown = "".join(
+            f", {n}={v:.4f}" for n, v in self.means.items() if n.startswith(("hit", "ndcg"))
+        )
+        return f"<{self.pairs:,} held-out pairs of {self.users:,} users{shown}>"
 
     @cached_property
     def means(self) -> dict[str, float]:
@@ -58,7 +65,7 @@ class Accuracy:
         return {"pairs": self.pairs, "users": self.users, **self.means, "intervals": self.intervals}
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """Read a figure as `result["ndcg@10"]`, or print them all."""
 
@@ -69,6 +76,9 @@ class Evaluation:
     reachable: float  # the share of held-out pairs that the model knows and the filters let by
     unknown_users: int
     skipped_users: int  # in the test events, but with no target event there
+
+    def __repr__(self) -> str:
+        return f"<Evaluation on {repr(self.overall)[1:]}"
 
     def __getitem__(self, name: str) -> float | None:
         return {**self.overall.means, **self.lists}[name]
@@ -113,8 +123,16 @@ def evaluate(
 ) -> Evaluation:
     """Rank the whole catalogue for every user with a target event in `test`.
 
-    `test` is an event log, a file or a table. Without `at`, lists are asked for at the model's
-    newest event, or after each user's last one if the test events do not all follow the log.
+    Args:
+        model: A trained model.
+        test: Held-out events: an event log, a file or a table.
+        k: The lengths of list to score.
+        exclude_seen: As for `recommend`.
+        at: The moment of asking. By default it is the model's newest event, or each user's last
+            one if the test events do not all follow the log.
+
+    Returns:
+        The figures, such as `result["ndcg@10"]`. Print it to see them all.
     """
     log = model.log
     later = read_related(test, log, "test")
@@ -125,19 +143,21 @@ def evaluate(
     depths = sorted(set(as_list(k)))
     if not len(held) or not depths:
         raise InputError(f"Evaluation needs at least one k, and one {log.target!r} event to test.")
-    filters = [filters_from(log, depth, exclude_seen=exclude_seen) for depth in depths][-1]
-    query = Query.of(log, held.users, filters, held.at if at is None else moment_from(at))
-    lists, _ = with_fallback(top_k(model, query), log, query)
+    longest = max(checked_k(log, depth) for depth in depths)
+    request = held.request(
+        log, longest, exclude_seen=exclude_seen, at=held.at if at is None else at
+    )
+    lists, context = answer(model, request).lists, Context.of(log, request)
 
-    truth, history = held.truth, query.history
-    visited = Pairs.of(len(query), history.row, history.item).find(truth.row, truth.item) >= 0
-    listable = (truth.item < len(log.items)) & (query.excluded.find(truth.row, truth.item) < 0)
+    truth, history, rank = held.truth, context.history, lists.rank
+    visited = Pairs.of(len(held), history.row, history.item).find(truth.row, truth.item) >= 0
+    listable = (truth.item < len(log.items)) & ~held.excluded(context)
     figures: dict[str, float | None] = {}
     for depth in depths:
-        shown = lists.item[lists.place < depth]
+        shown = lists.item[rank <= depth]
         figures[f"coverage@{depth}"] = len(np.unique(shown)) / len(log.items)
         figures[f"popularity@{depth}"] = float(log.buyers[shown].mean()) if len(shown) else None
-    variety = diversity(log, lists.select(lists.place < depths[0]), history)
+    variety = diversity(log, lists.row[rank <= depths[0]], lists.item[rank <= depths[0]], history)
     return Evaluation(
         Accuracy.of(lists, truth, depths),
         Accuracy.of(lists, replace(truth, keys=truth.keys[visited]), depths),

@@ -1,18 +1,20 @@
 """Held-out purchases in a model's own positions, and where lists hit them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from spectrarec.arrays import Ints, Mask, distinct
 from spectrarec.data.events import EventLog
+from spectrarec.data.pairs import Pairs
 from spectrarec.errors import InputError
 from spectrarec.evaluation.metrics import per_user
-from spectrarec.ranking.pairs import Pairs, Shortlist
-from spectrarec.ranking.query import LAST_EVENT, Filters, Moment, Query
-from spectrarec.ranking.topk import Scorer, top_k, with_fallback
-from spectrarec.training.team import Team
+from spectrarec.pipeline.answer import Scorer, answer
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ScoredLists
+from spectrarec.pipeline.request import LAST_EVENT, Request
+from spectrarec.training.process_group import ProcessGroup
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +23,7 @@ class HeldOut:
 
     users: Ints  # negative for a user whom the model does not know
     truth: Pairs  # an item that the model does not know has a position past its catalogue
-    at: Moment
+    at: str | None  # LAST_EVENT, or None for the newest event of the log
 
     @classmethod
     def of(cls, log: EventLog, later: EventLog) -> Self:
@@ -40,8 +42,7 @@ class HeldOut:
         row = np.searchsorted(users, user)
         if later.users is not log.users:
             users = log.users.find(later.users.text)[users]
-            known = log.items.find(later.items.text)[item]
-            item = np.where(known >= 0, known, len(log.items) + item)
+            item = log.items.extend(later.items).find(later.items.text)[item]
         interleaved = log.timed and later.timed and later.time_span[0] < log.newest
         return cls(users, Pairs.of(len(users), row, item), LAST_EVENT if interleaved else None)
 
@@ -56,33 +57,40 @@ class HeldOut:
 
     def listable(self, log: EventLog) -> Self:
         """Without what a list leaves out by default, such as repeat purchases."""
-        new = self.query(log, 1).excluded.find(self.truth.row, self.truth.item) < 0
+        new = ~self.excluded(Context.of(log, self.request(log, 1)))
         truth = Pairs(self.truth.rows, self.truth.keys[new])
         return type(self)(self.users, truth, self.at).take(truth.lengths > 0)
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         return self.take(rng.permutation(len(self)) < size)
 
-    def query(self, log: EventLog, k: int) -> Query:
-        return Query.of(log, self.users, Filters.usual(log, min(k, len(log.items))), self.at)
+    def request(self, log: EventLog, k: int, **options: Any) -> Request:
+        """For these users' lists. The options are those of `Request.of`."""
+        options.setdefault("at", self.at)
+        return Request.of(log, self.users, k, **options)
 
-    def measure(self, model: Scorer, metric: str, team: Team | None = None) -> float:
+    def excluded(self, context: Context) -> Mask:
+        """Marks the held-out pairs that the constraints keep out of the lists."""
+        items = context.constraints.excluded
+        return Pairs.of(len(self), items.row, items.item).find(self.truth.row, self.truth.item) >= 0
+
+    def measure(self, model: Scorer, metric: str, group: ProcessGroup | None = None) -> float:
         """One metric, such as "ndcg@10", of the lists that the model would serve."""
         name, k = metric.split("@")
-        team = team or Team()
-        own = self.take(np.arange(len(self)) % team.size == team.rank)
-        return team.mean(own.measures(model, int(k))[name] if len(own) else 0.0, len(own))
+        group = group or ProcessGroup()
+        own = self.take(np.arange(len(self)) % group.size == group.rank)
+        return group.mean(own.measures(model, int(k))[name] if len(own) else 0.0, len(own))
 
     def measures(self, model: Scorer, k: int) -> dict[str, float]:
-        query = self.query(model.log, k)
-        lists, _ = with_fallback(top_k(model, query), model.log, query)
+        lists = answer(model, self.request(model.log, k)).lists
         figures = per_user(hits(lists, self.truth, k), self.truth.lengths, k)
         return {name: float(values.mean()) for name, values in figures.items()}
 
 
-def hits(lists: Shortlist, truth: Pairs, depth: int) -> Mask:
-    """Rows by ranks: where a list holds one of its user's held-out items."""
+def hits(lists: ScoredLists, truth: Pairs, depth: int) -> Mask:
+    """[rows, depth]: where a list holds one of its user's held-out items."""
     table = np.zeros((truth.rows, depth), bool)
-    found = (truth.find(lists.row, lists.item) >= 0) & (lists.place < depth)
-    table[lists.row[found], lists.place[found]] = True
+    row, rank = lists.row, lists.rank
+    found = (truth.find(row, lists.item) >= 0) & (rank <= depth)
+    table[row[found], rank[found] - 1] = True
     return table

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import stdtr
 
 from spectrarec.arrays import Floats
 
@@ -27,11 +26,11 @@ def bootstrap_intervals(figures: Floats) -> Floats:
 
 def paired_p_value(differences: Floats) -> float:
     """Two-sided paired t-test that the mean of the per-user differences is zero."""
-    users = len(differences)
-    if users < 2 or not differences.any():
+    from scipy.stats import ttest_1samp  # slow to import, and `evaluate` does without it
+
+    if len(differences) < 2 or not differences.any():
         return 1.0
-    error = differences.std(ddof=1) / np.sqrt(users)
-    return float(2 * stdtr(users - 1, -abs(differences.mean()) / error)) if error else 0.0
+    return float(ttest_1samp(differences, 0).pvalue) if np.ptp(differences) else 0.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -1,6 +1,6 @@
 """The interface that users call, the same for every model."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -8,28 +8,33 @@ from typing import Any, Self
 
 import numpy as np
 import polars as pl
-import safetensors.torch
-import torch
 
 from spectrarec.data.events import ITEM, USER
 from spectrarec.data.reading.reader import read_events, read_related
 from spectrarec.errors import InputError
 from spectrarec.models.contract import Config, Model
 from spectrarec.models.fitting import checkpoint_folder, training_data
-from spectrarec.models.lists import lists_for, query_for, similar_items
+from spectrarec.models.lists import request_for, similar_items
+from spectrarec.pipeline.answer import answer
 from spectrarec.storage.atomic import replacing
-from spectrarec.storage.folder import write_folder
-from spectrarec.storage.logs import pack_log, unpack_log
+from spectrarec.storage.saved import SavedModel
 from spectrarec.threads import thread_limit
-from spectrarec.training.run import Epoch, Run, choose_device
-from spectrarec.training.team import Team
+from spectrarec.training.process_group import ProcessGroup
+from spectrarec.training.run import Epoch, Run, choose_device, torch_scope
 
 
 class Recommender(Model[Config]):
-    """Options are keyword arguments; docs/reference.md lists them for each model."""
+    """The base of every model. A model's options are its keyword arguments."""
 
     trained_at: str | None = None
     seed: int | None = None
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        """Show a model's options in `help()`, and in a notebook's tooltip."""
+        super().__init_subclass__(**settings)
+        if "name" in vars(cls):
+            cls.__signature__ = cls.options_type.signature()  # type: ignore[attr-defined]
+            cls.__doc__ = f"{cls.__doc__}\n\n{cls.options_type.describe()}".rstrip()
 
     def __repr__(self) -> str:
         usual = self.options_type().model_dump()
@@ -48,26 +53,35 @@ class Recommender(Model[Config]):
         checkpoints: str | Path | None = None,
         resume: bool = False,
         on_epoch: Callable[[Epoch], None] | None = None,
-        team: Team | None = None,
+        group: ProcessGroup | None = None,
     ) -> Self:
-        """Learn from an event log, or from anything that `read_events` reads unaided.
+        """Learn from events, and return the model.
 
-        With `valid`, training stops early on those purchases and does not learn from them.
-        Without, it holds some out, stops early on them, and then learns from them too.
-        Each finished epoch is kept in the folder `checkpoints`, and `resume` goes on from there.
+        Args:
+            events: An event log, or anything that `read_events` reads unaided.
+            valid: Purchases to stop early on, and not to learn from. Without them, the model
+                holds some out, stops early on them, and then learns from them too.
+            seed: The same events, options, seed and threads give the same model on a CPU.
+            device: "auto", "cpu" or "cuda".
+            threads: The most threads to use. By default, one per core.
+            progress: Show each epoch on standard error.
+            checkpoints: A folder in which each finished epoch is kept.
+            resume: Go on from the last epoch in `checkpoints`.
+            on_epoch: Called after each epoch, with its loss and validation figure.
+            group: The processes that share the training, on a cluster.
         """
         log = read_events(events)
         later = None if valid is None else read_related(valid, log, "valid")
         self.require_usable(log)
         log, held = training_data(log, later)
-        self.device, self.curve, self.validation = choose_device(device), [], {}
+        seed, self.curve, self.validation = int(seed), [], {}
+        self.device = choose_device(device, self.trains_with_torch)
         inputs = (self.name, self.options.model_dump_json(), seed, log, later)
         folder = checkpoint_folder(Path(checkpoints), inputs, resume) if checkpoints else None
-        run = Run(seed, self.device, progress, folder, on_epoch, self.name, team or Team())
-        gpus = [] if self.device.type == "cpu" else [torch.cuda.current_device()]
+        run = Run(seed, self.device, progress, folder, on_epoch, self.name, group or ProcessGroup())
         try:
-            with thread_limit(threads), torch.random.fork_rng(gpus), torch.no_grad():
-                self.learn(log, held, run)
+            with torch_scope(self.device, self.trains_with_torch), thread_limit(threads):
+                self.train(log, held, run)
         except BaseException:
             self._log = None  # half a model must not serve lists or be saved
             raise
@@ -87,29 +101,62 @@ class Recommender(Model[Config]):
         explain: bool = False,
         threads: int | None = None,
     ) -> pl.DataFrame:
-        """The best K items for each user, or for all: user_id, item_id, score, rank, source.
+        """List the items that each user will buy next.
 
-        `events` adds fresh events to known users, or describes guests. `exclude_seen` names the
-        behaviours whose items are left out, or is "all" or "none"; by default they are the target
-        and `dislike`. `at` is the moment of asking: a time, or "last-event".
+        Args:
+            users: One id or several. By default, every known user and every user in `events`.
+            k: The most items in a list.
+            events: Fresh events of known users or of guests: a list of dicts with `item_id`,
+                `behavior` and perhaps `user_id` and `timestamp`; or a table or a file.
+            allow: List only these items.
+            deny: Never list these items.
+            exclude_seen: The behaviours whose items are left out of a user's list, or "all" or
+                "none". By default, the target and `dislike`.
+            at: The moment of asking: a time, or "last-event" for each user's own latest event.
+                By default, the newest event of the log or of the user's fresh events.
+            explain: Add the column `reason`.
+            threads: The most threads to use.
+
+        Returns:
+            A table of user_id, item_id, score, rank and source.
         """
-        ids, query = query_for(self.log, users, k, events, allow, deny, exclude_seen, at)
+        ids, request = request_for(
+            self.log,
+            users,
+            k,
+            events,
+            allow=allow,
+            deny=deny,
+            exclude_seen=exclude_seen,
+            at=at,
+            explain=explain,
+        )
         with thread_limit(threads):
-            return lists_for(self, query, explain).to_frame(ids, self.log.items)
+            return answer(self, request).to_frame(ids, self.log.items, explain)
 
     def similar(self, items: Any, k: int = 10) -> pl.DataFrame:
-        """The K items most like each given one: item_id, similar_item_id, score, rank."""
+        """List the items most like each given one.
+
+        Args:
+            items: One id or several.
+            k: The most items in a list.
+
+        Returns:
+            A table of item_id, similar_item_id, score and rank.
+        """
         return similar_items(self, items, k)
 
     def export(self, folder: str | Path) -> None:
-        """Write users.parquet and items.parquet, each with an id and a `vector` column."""
-        with torch.no_grad():
-            vectors = self.vectors()
+        """Write vectors whose dot products rank items, for a vector store.
+
+        Args:
+            folder: Gets users.parquet and items.parquet, each with an id and a `vector` column.
+        """
         sides = (("users", USER, self.log.users), ("items", ITEM, self.log.items))
-        for (name, column, ids), table in zip(sides, vectors, strict=True):
-            rows = np.ascontiguousarray(table.detach().cpu().numpy())
+        for (name, column, ids), table in zip(sides, self.vectors(), strict=True):
+            vectors = pl.Series(np.ascontiguousarray(table))
             with replacing(Path(folder) / f"{name}.parquet") as draft:
-                pl.DataFrame({column: ids.ids, "vector": pl.Series(rows)}).write_parquet(draft)
+                pl.DataFrame({column: ids.ids, "vector": vectors}).write_parquet(draft)
 
     def describe(self) -> dict[str, Any]:
         """What the model is, what it learned from, and how it did on validation."""
@@ -128,26 +175,32 @@ class Recommender(Model[Config]):
         }
 
     def save(self, folder: str | Path) -> None:
-        """Write a model folder. An earlier model there stays whole until this one is."""
+        """Write a model folder, which `spectrarec.load` opens.
+
+        Args:
+            folder: A new or empty folder, or one that holds a model. An earlier model there
+                stays whole until this one is.
+        """
         if not str(folder):
             raise InputError("The folder to save the model in has an empty name.")
-        write_folder(Path(folder), *self.pack())
+        self.to_saved().write(Path(folder))
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        """The manifest's fields, and the files of a model folder."""
-        log, parts = pack_log(self.log)
-        tensors = {name: t.detach().cpu().contiguous() for name, t in self.state().items()}
-        parts["weights.safetensors"] = safetensors.torch.save(tensors)
+    def to_saved(self) -> SavedModel:
         curve = [asdict(epoch) for epoch in self.curve]
-        return {**self.describe(), "log": log, "curve": curve}, parts
+        return SavedModel({**self.describe(), "curve": curve}, self.log, self.state())
 
-    def unpack(self, manifest: Mapping[str, Any], parts: Mapping[str, bytes], device: str) -> Self:
-        """The reverse of `pack`. Users call `spectrarec.load`."""
-        self.device = choose_device(device)
-        self.seed, self.trained_at = manifest["seed"], manifest["trained_at"]
-        self.validation = manifest["validation"]
-        self.curve = [Epoch(**epoch) for epoch in manifest["curve"]]
-        state = safetensors.torch.load(parts["weights.safetensors"])
-        with torch.no_grad(), torch.random.fork_rng([]):
-            self.restore(unpack_log(manifest["log"], parts), state)
-        return self
+    @classmethod
+    def from_saved(cls, saved: SavedModel, device: str) -> Self:
+        """The reverse of `to_saved`. Users call `spectrarec.load`."""
+        model, manifest = cls(), saved.manifest
+        model.options = type(model.options).parse(manifest["options"])
+        model.seed, model.trained_at = manifest["seed"], manifest["trained_at"]
+        model.validation = manifest["validation"]
+        model.curve = [Epoch(**epoch) for epoch in manifest["curve"]]
+        model._restore_saved(saved, device)
+        return model
+
+    def _restore_saved(self, saved: SavedModel, device: str) -> None:
+        self.device = choose_device(device, self.answers_with_torch)
+        with torch_scope(self.device, self.answers_with_torch):
+            self.restore(saved.log, saved.state)

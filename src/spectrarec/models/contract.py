@@ -1,37 +1,41 @@
 """What a model's author writes. `Recommender` builds the user's interface on top of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, TypeVar, cast
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
 
 import numpy as np
-import torch
-from scipy.sparse import csr_array
-from torch import Tensor
+from numpy.typing import NDArray
 
-from spectrarec.arrays import Floats, Ints, rows_of
+from spectrarec.arrays import Floats, Ints, inverse_root
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.options import Options
-from spectrarec.ranking.pairs import Pairs, Shortlist
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.topk import Scores
+from spectrarec.pipeline.constraints import Constraints
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, scores_of
+from spectrarec.pipeline.selection import Scores, top_k
 from spectrarec.training.run import Epoch, Run
 
 Config = TypeVar("Config", bound=Options)
+State: TypeAlias = Mapping[str, NDArray[Any]]
 
 
 class Model(ABC, Generic[Config]):
-    """A model only scores. Ids, filters, ties and fallbacks belong to the ranking path."""
+    """A model scores items. Ids, filters, ties and fallbacks belong to the pipeline.
 
-    name: ClassVar[str]
+    Only `score` is required. Any model can then be a source of the hybrid model too.
+    """
+
+    name: str
     options_type: ClassVar[type[Options]] = Options
     needs_time: ClassVar[bool] = False
 
     def __init__(self, **options: Any) -> None:
         self.options = cast(Config, self.options_type.parse(options))
-        self.device = torch.device("cpu")
+        self.device = "cpu"
         self.curve: list[Epoch] = []
         self.validation: dict[str, Any] = {}
         self._log: EventLog | None = None
@@ -43,13 +47,11 @@ class Model(ABC, Generic[Config]):
             raise InputError(f"This {self.name} model is not trained yet. Call fit first.")
         return self._log
 
-    @abstractmethod
-    def score(self, query: Query) -> Scores:
-        """Higher is better. A row's scores must not depend on the other rows."""
+    # Training
 
-    def cells(self, query: Query) -> Ints:
-        """Roughly how many numbers scoring each row holds at once; it sizes the blocks."""
-        return np.full(len(query), min(len(self.log.items), 50_000))
+    @property
+    def trains_with_torch(self) -> bool:
+        return self.answers_with_torch
 
     def require_usable(self, log: EventLog) -> None:
         if self.needs_time and not log.timed:
@@ -59,66 +61,79 @@ class Model(ABC, Generic[Config]):
                 "they happened, use --row-order (in Python, row_order=True in read_events)."
             )
 
-    def observe(self, log: EventLog) -> None:
-        """Take in a log with the same positions, doing all that needs no gradient descent."""
+    def index(self, log: EventLog) -> None:
+        """Count a log whose positions are those of any earlier one. No gradient descent."""
         self._log = log
 
-    def learn(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
-        """Learn from nothing but `log`."""
-        self.observe(log)
+    def train(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
+        """Learn from nothing but `log`, stopping early on `valid`."""
+        self.index(log)
 
-    def absorb(self, log: EventLog, run: Run) -> None:
-        """After `learn` on most of a log, learn from the whole of it."""
-        self.observe(log)
+    def fine_tune(self, log: EventLog, run: Run) -> None:
+        """After training on most of a log, learn from the whole of it."""
+        self.index(log)
 
-    def state(self) -> dict[str, Tensor]:
-        """What to save, beside the log and the options."""
+    def state(self) -> State:
+        """The arrays to save, beside the log and the options."""
         return {}
 
-    def restore(self, log: EventLog, state: Mapping[str, Tensor]) -> None:
-        self.observe(log)
+    def restore(self, log: EventLog, state: State) -> None:
+        self.index(log)
 
-    def vectors(self) -> tuple[Tensor, Tensor]:
-        """User and item vectors, whose dot products rank items."""
-        raise InputError(f"The {self.name} model has no vectors. Train spectramb to get some.")
+    # Answering
+
+    @property
+    def answers_with_torch(self) -> bool:
+        return False
+
+    @abstractmethod
+    def score(self, context: Context) -> Scores:
+        """Higher is better. A row's scores must not depend on the other rows."""
+
+    def memory_per_row(self, k: int) -> int:
+        """Roughly how many numbers scoring one row holds at once; it sizes the blocks."""
+        return min(len(self.log.items), 50_000)
+
+    def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
+        """Why each entry is listed, where the model can say something specific and true."""
+        return [None] * len(lists.item)
 
     def similarity(self, items: Ints) -> Scores:
         """A row per given item. By default, the cosine between items' sets of users."""
         touched = self.log.matrix()
-        scale = 1 / np.sqrt(np.maximum(np.bincount(touched.indices, minlength=touched.shape[1]), 1))
-        shared = as_shortlist(touched.T.tocsr()[items] @ touched)
-        cosine = shared.score * scale[items[shared.row]] * scale[shared.item]
-        return Shortlist(shared.row, shared.item, cosine.astype(np.float32))
+        scale = inverse_root(np.bincount(touched.indices, minlength=touched.shape[1]))
+        product = touched.T.tocsr()[items] @ touched
+        shared = ScoredLists.of(product.indptr, product.indices, product.data)
+        return shared._replace(score=shared.score * scale[items[shared.row]] * scale[shared.item])
 
-    def consult(self, query: Query) -> "Opinion":
-        """Work out once what the hybrid model will ask about a block of rows."""
-        return Opinion(self, query)
+    def vectors(self) -> tuple[Floats, Floats]:
+        """[users, dim] and [items, dim], whose dot products rank items."""
+        raise InputError(f"The {self.name} model has no vectors. Train spectramb to get some.")
 
-    def reasons(self, query: Query, pairs: Pairs) -> list[str | None]:
-        """Why each pair is listed, where the model can say something particular and true."""
-        return [None] * len(pairs)
+    # As a source of the hybrid model
 
+    def as_source(self) -> "Model[Any]":
+        """What answers for this model, as it now stands, inside the hybrid model."""
+        return self
 
-class Opinion:
-    """A source's view of a block of rows: scores to propose from, and evidence about pairs."""
+    def candidates(self, context: Context, constraints: Constraints) -> ItemLists | None:
+        """Its best items within the constraints, or None if it has none to add."""
+        return top_k(self.score(replace(context, constraints=constraints)), constraints).items
 
-    def __init__(self, model: Model[Any], query: Query) -> None:
-        self.model, self.query = model, query
+    @property
+    def feature_names(self) -> Sequence[str]:
+        """A saved ranker is refused if these change, so rename a feature whose meaning does."""
+        return ("score",)
 
-    def proposals(self, query: Query) -> Scores:
-        """`query` holds the same rows, with the filters that candidates must pass."""
-        return self.model.score(query)
-
-    def evidence(self, pairs: Pairs) -> list[Floats]:
-        """Features for the ranker, each with a value per pair."""
-        scores = self.model.score(self.query)
-        if isinstance(scores, Tensor):
-            values = scores.cpu().numpy()[pairs.row, pairs.item]
+    def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
+        """Fill `out`, [features, candidates], which starts as zeros."""
+        scores = self.score(context)
+        if isinstance(scores, ScoredLists):
+            out[0] = scores_of(candidates, scores, len(self.log.items))
         else:
-            values = np.zeros(len(pairs) + 1, np.float32)
-            values[pairs.find(scores.row, scores.item)] = scores.score
-        return [np.arcsinh(1000 * values[: len(pairs)])]
+            out[0] = scores[candidates.row, candidates.item]
+        np.arcsinh(1000 * out, out=out)
 
 
-def as_shortlist(scores: csr_array) -> Shortlist:
-    return Shortlist(rows_of(np.diff(scores.indptr)), scores.indices, scores.data)
+def part_of(state: State, prefix: str) -> State:
+    return {name.removeprefix(prefix): a for name, a in state.items() if name.startswith(prefix)}

@@ -2,16 +2,20 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
 from typing import Generic, TypeVar
 
+import torch
 from torch import Tensor, nn
 
+from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
 from spectrarec.data.splits import cut_for_validation
 from spectrarec.evaluation.heldout import HeldOut
-from spectrarec.models.vectors import VectorRecommender
-from spectrarec.models.verdict import FEWEST_USERS, beside_simple_rules
+from spectrarec.models.contract import State, part_of
+from spectrarec.models.validation import FEWEST_USERS, beside_simple_rules
+from spectrarec.models.vectors import ItemVectors, VectorRecommender
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.selection import Scores
 from spectrarec.training.loop import Objective, best_epoch, train
 from spectrarec.training.options import TrainingOptions
 from spectrarec.training.run import Run
@@ -20,12 +24,19 @@ Config = TypeVar("Config", bound=TrainingOptions)
 Network = TypeVar("Network", bound=nn.Module)
 
 _EPOCHS_WITHOUT_VALIDATION = 20
-_ABSORBING_SHARE = 0.15  # of the epochs up to the best one
+_FINE_TUNING_SHARE = 0.15  # of the epochs up to the best one
 _NETWORK = "network."
 
 
 class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
     network: Network
+    item_rows: Tensor  # [items, dim], on the device
+    _item_columns: Tensor | None = None
+    searched_items = 16_384
+
+    @property
+    def answers_with_torch(self) -> bool:
+        return True
 
     @abstractmethod
     def build(self, log: EventLog) -> Network:
@@ -39,33 +50,56 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
     def refresh(self) -> None:
         """Recompute what scoring keeps from the network's weights."""
 
+    @abstractmethod
+    def encode(self, context: Context) -> Tensor:
+        """[rows, dim]: each row's user vector."""
+
+    def keep_items(self, rows: Tensor) -> None:
+        self.item_rows, self._item_columns = rows.detach(), None
+        self.items = ItemVectors(self.item_rows.cpu().numpy())
+
+    @property
+    def item_columns(self) -> Tensor:
+        """[dim, items]. A product with a transposed view takes twice as long."""
+        if self._item_columns is None:
+            self._item_columns = self.item_rows.T.contiguous()
+        return self._item_columns
+
+    @torch.no_grad()
+    def user_vectors(self, context: Context) -> Floats:
+        return self.encode(context).float().cpu().numpy()
+
+    @torch.no_grad()
+    def score(self, context: Context) -> Scores:
+        return (self.encode(context) @ self.item_columns).cpu().numpy()
+
     def pretrain(self, run: Run) -> None:
         """A stage before the main one, for a model that has it."""
 
-    def learn(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
+    def train(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
         if valid is not None:
-            self.train_anew(log, valid, run)
+            self.train_from_scratch(log, valid, run)
             self.validation = beside_simple_rules(self, self._sampled(valid, run))
             return
         cut = cut_for_validation(log, run.rng("validation"), self.options.validation_users)
-        held = HeldOut.of(cut.visible, cut.hidden)
+        held = HeldOut.of(cut.visible, cut.held_out)
         if len(held) < FEWEST_USERS:
-            self.train_anew(log, None, run)
+            self.train_from_scratch(log, None, run)
         else:
-            self.learn(cut.visible, held, run)
-            self.absorb(log, run)
+            self.train(cut.visible, held, run)
+            self.fine_tune(log, run)
 
-    def train_anew(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
+    def train_from_scratch(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
         run.seed_torch("weights")
         self.device = run.device
         self.network = self.build(log).to(run.device).eval()
         self.pretrain(run)
-        self.observe(log)
+        self.index(log)
 
         def validate() -> float:
             assert valid is not None
             self.refresh()
-            return self._sampled(valid, run).measure(self, self.options.monitor, run.team)
+            return self._sampled(valid, run).measure(self, self.options.monitor, run.group)
 
         options = self.options
         if valid is None:
@@ -76,10 +110,10 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
         self.curve = train(self.objective(), options, run, check, options.monitor)
         self.refresh()
 
-    def absorb(self, log: EventLog, run: Run) -> None:
+    def fine_tune(self, log: EventLog, run: Run) -> None:
         """A few more epochs on the whole log cost far less than training again."""
-        self.observe(log)
-        epochs = math.ceil(_ABSORBING_SHARE * best_epoch(self.curve))
+        self.index(log)
+        epochs = math.ceil(_FINE_TUNING_SHARE * best_epoch(self.curve))
         options = self.options.model_copy(update={"epochs": epochs})
         self.curve = self.curve + train(self.objective(), options, run.within("on all events"))
         self.refresh()
@@ -87,13 +121,11 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
     def _sampled(self, valid: HeldOut, run: Run) -> HeldOut:
         return valid.sample(self.options.validation_users, run.rng("validation"))
 
-    def state(self) -> dict[str, Tensor]:
-        return {_NETWORK + name: tensor for name, tensor in self.network.state_dict().items()}
+    def state(self) -> State:
+        return {_NETWORK + name: t.cpu().numpy() for name, t in self.network.state_dict().items()}
 
-    def restore_network(self, network: Network, state: Mapping[str, Tensor]) -> None:
-        network.load_state_dict(part_of(state, _NETWORK))
+    def restore_network(self, network: Network, state: State) -> None:
+        network.load_state_dict(
+            {n: torch.from_numpy(a) for n, a in part_of(state, _NETWORK).items()}
+        )
         self.network = network.to(self.device).eval()
-
-
-def part_of(state: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
-    return {name.removeprefix(prefix): t for name, t in state.items() if name.startswith(prefix)}

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spectrarec.errors import InputError, ModelFolderError, listing
-from spectrarec.storage.folder import read_folder
 
 if TYPE_CHECKING:
     from spectrarec.models.base import Recommender
@@ -34,9 +33,13 @@ MODELS = {
 }
 
 
-def model_class(name: str) -> "type[Recommender[Any]]":
+def require_known(name: str) -> None:
     if name not in MODELS:
         raise InputError(f"Unknown model {name!r}. The models are: {listing(MODELS, 99)}.")
+
+
+def model_class(name: str) -> "type[Recommender[Any]]":
+    require_known(name)
     module, attribute = MODELS[name]
     found: type[Recommender[Any]] = getattr(
         importlib.import_module(f"spectrarec.models.{module}"), attribute
@@ -45,16 +48,31 @@ def model_class(name: str) -> "type[Recommender[Any]]":
 
 
 def create(name: str = DEFAULT_MODEL, /, **options: Any) -> "Recommender[Any]":
-    """An untrained model by its name, such as `create("itemknn", neighbors=50)`."""
+    """Make an untrained model, such as `create("itemknn", neighbors=50)`.
+
+    Args:
+        name: The model's name on the command line.
+        **options: Its options, which `help()` of its class lists.
+    """
     return model_class(name)(**options)
 
 
 def load(folder: str | Path, device: str = "auto") -> "Recommender[Any]":
-    """Open a saved model. It needs nothing but its folder."""
-    manifest, parts = read_folder(Path(folder))
-    if manifest["model"] not in MODELS:
+    """Open a saved model. It needs nothing but its folder, and never changes that.
+
+    Args:
+        folder: Written by `save` or by the `train` command, of this or any earlier release.
+        device: "auto", "cpu" or "cuda", for a model that answers with torch.
+    """
+    from spectrarec.models.migration import open_format_1
+    from spectrarec.storage.saved import SavedModel
+
+    saved = SavedModel.read(Path(folder))
+    if (name := saved.manifest["model"]) not in MODELS:
         raise ModelFolderError(
-            f"{folder} holds the model {manifest['model']!r}, which this spectrarec does not "
-            "have. Upgrade spectrarec."
+            f"{folder} holds the model {name!r}, which this spectrarec does not have. "
+            "Upgrade spectrarec."
         )
-    return create(manifest["model"], **manifest["options"]).unpack(manifest, parts, device)
+    if saved.manifest["version"] == 1:
+        return open_format_1(model_class(name), saved, Path(folder), device)
+    return model_class(name).from_saved(saved, device)

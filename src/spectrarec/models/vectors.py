@@ -1,137 +1,160 @@
 """Models that score by the dot product of a user's vector and an item's."""
 
 from abc import abstractmethod
-from dataclasses import replace
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from spectrarec.arrays import Floats, Ints, offsets_of
-from spectrarec.data.histories import Histories
+from spectrarec.arrays import Floats, Ints, Mask
+from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import Config, Opinion
-from spectrarec.ranking.pairs import Pairs, Shortlist
-from spectrarec.ranking.query import Filters, Query
-from spectrarec.ranking.topk import Scores, best_of
+from spectrarec.models.contract import Config
+from spectrarec.pipeline.constraints import NO_FILTER, Constraints
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, allocate
+from spectrarec.pipeline.ranker import add_product
+from spectrarec.pipeline.request import Request
+from spectrarec.pipeline.selection import Scores, top_k
 
-# As a source, a model proposes from this many best-sellers, so that the time per user does not
-# grow with the catalogue. Item neighbours propose the long tail, and every candidate is scored.
-_PROPOSABLE_ITEMS = 16_384
 _USERS_PER_BLOCK = 2048
+_TINY = 1e-9
 
 
-class ItemTable:
-    """Item vectors, in each layout that is needed."""
+class ItemVectors:
+    def __init__(self, rows: Floats) -> None:
+        self.rows = np.require(rows, np.float32, ["C", "W"])  # [items, dim]
+        self._chosen_columns: Floats | None = None
 
-    def __init__(self, rows: Tensor, best_sellers: Ints) -> None:
-        self.rows = rows.detach()
-        self.proposable = np.sort(best_sellers[:_PROPOSABLE_ITEMS])
-
-    @cached_property
-    def columns(self) -> Tensor:
-        """A product with a transposed view takes twice as long."""
-        return self.rows.T.contiguous()
-
-    @cached_property
-    def proposable_columns(self) -> Tensor:
-        everything = len(self.proposable) == len(self.rows)
-        return self.columns if everything else self.rows[self.proposable].T.contiguous()
+    def columns_of(self, items: Ints) -> Floats:
+        """[dim, items], for a caller that always gives the same items."""
+        if self._chosen_columns is None:
+            self._chosen_columns = np.ascontiguousarray(self.rows[items].T)
+        return self._chosen_columns
 
     @cached_property
-    def lengths(self) -> Tensor:
-        norms: Tensor = self.rows.norm(dim=1).clamp(min=1e-9)
+    def columns(self) -> Floats:
+        """[dim, items]. A product with a transposed view takes twice as long."""
+        return np.ascontiguousarray(self.rows.T)
+
+    @cached_property
+    def lengths(self) -> Floats:
+        """[items]"""
+        norms: Floats = np.maximum(np.sqrt(np.einsum("id,id->i", self.rows, self.rows)), _TINY)
         return norms
-
-    def profiles(self, history: Histories, weights: Floats) -> Tensor:
-        """Each row's weighted sum of the vectors of its events' items."""
-        return weighted_sums(self.rows, history.item, history.lengths, weights)
 
 
 class VectorRecommender(Recommender[Config]):
-    items: ItemTable
+    items: ItemVectors
+    # As a source, it looks for candidates among this many best-sellers, so that the time per user
+    # does not grow with the catalogue. Item neighbours find the long tail.
+    searched_items = 2048
 
     @abstractmethod
-    def user_vectors(self, query: Query) -> Tensor: ...
+    def user_vectors(self, context: Context) -> Floats:
+        """[rows, dim]"""
 
-    def score(self, query: Query) -> Scores:
-        return self.user_vectors(query) @ self.items.columns
+    def feature_vectors(self, context: Context) -> Floats:
+        """[rows, vectors, dim]: the user's vector, and then any others that describe the user."""
+        return self.user_vectors(context)[:, None]
 
-    def vectors(self) -> tuple[Tensor, Tensor]:
-        users = np.arange(len(self.log.users))
-        filters = Filters.usual(self.log, 1)
-        blocks = np.split(users, users[_USERS_PER_BLOCK::_USERS_PER_BLOCK])
-        parts = [self.user_vectors(Query.of(self.log, block, filters)) for block in blocks]
-        return torch.cat(parts), self.items.rows
+    def score(self, context: Context) -> Scores:
+        scores: Floats = self.user_vectors(context) @ self.items.columns
+        return scores
+
+    def vectors(self) -> tuple[Floats, Floats]:
+        log = self.log
+        blocks = Request.of(log, np.arange(len(log.users))).split(_USERS_PER_BLOCK)
+        users = np.concatenate([self.user_vectors(Context.of(log, block)) for block in blocks])
+        return users, self.items.rows
 
     def similarity(self, items: Ints) -> Scores:
-        return (
-            functional.normalize(self.items.rows[items]) @ self.items.columns / self.items.lengths
+        rows, lengths = self.items.rows, self.items.lengths
+        return (rows[items] / lengths[items, None]) @ rows.T / lengths
+
+    def candidates(self, context: Context, constraints: Constraints) -> ItemLists | None:
+        scores = _score_best_sellers(
+            context.once(self.feature_vectors),
+            self.items.rows,
+            self.log.best_sellers,
+            self.items.columns_of(self.log.best_sellers[: self.searched_items]),
+            constraints.filter,
+            constraints.allowed,
         )
+        return top_k(scores, constraints).items
 
-    def consult(self, query: Query) -> Opinion:
-        return VectorOpinion(self, query, self.user_vectors(query)[:, None])
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return ("below_best", "cosine")
 
-
-class VectorOpinion(Opinion):
-    """`probes` holds a few vectors per row: the first proposes, and all give evidence."""
-
-    def __init__(self, model: VectorRecommender[Config], query: Query, probes: Tensor) -> None:
-        super().__init__(model, query)
-        self.items, self.probes = model.items, probes
-
-    def proposals(self, query: Query) -> Scores:
-        items, filters = self.items, query.filters
-        if filters.allowed is None and len(items.proposable) == len(items.rows):
-            return self.probes[:, 0] @ items.columns
-        among, columns = items.proposable, items.proposable_columns
-        if filters.allowed is not None:
-            order = self.model.log.best_sellers
-            among = np.sort(order[filters.allowed[order]][:_PROPOSABLE_ITEMS])
-            columns = items.rows[among].T
-        return best_among(self.probes[:, 0] @ columns, among, query)
-
-    def products(self, pairs: Pairs) -> Floats:
-        """Pairs by probes."""
-        table = torch.as_tensor(pairs.padded(pairs.item), device=self.probes.device)
-        products = functional.embedding(table, self.items.rows) @ self.probes.mT
-        values: Floats = products.cpu().numpy()[pairs.row, pairs.place]
-        return values
-
-    def evidence(self, pairs: Pairs) -> list[Floats]:
-        products = self.products(pairs)
-        item_length = self.items.lengths.cpu().numpy()[pairs.item]
-        probe_length = self.probes.norm(dim=2).clamp(min=1e-9).cpu().numpy()[pairs.row]
-        cosines = products / (probe_length * item_length[:, None])
-        return [below_best(pairs, products[:, 0]), *cosines.T]
+    def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
+        users = context.once(self.feature_vectors)
+        _vector_features(users, self.items.rows, self.items.lengths, candidates, out)
 
 
-def below_best(pairs: Pairs, scores: Floats) -> Floats:
-    """Scores mean something only beside the same user's other scores."""
-    gap: Floats = scores - pairs.padded(scores, -np.inf).max(1)[pairs.row]
-    return gap
+@compiled
+def weighted_sums(weights: ScoredLists, table: Floats) -> Floats:
+    """[rows, dim]: the sparse matrix `weights` times `table`, which is [items, dim]."""
+    out = np.zeros((len(weights.offsets) - 1, table.shape[1]), np.float32)
+    for row in range(len(out)):
+        for entry in range(weights.offsets[row], weights.offsets[row + 1]):
+            item, weight = weights.item[entry], weights.score[entry]
+            for d in range(table.shape[1]):
+                out[row, d] += weight * table[item, d]
+    return out
 
 
-def best_among(scores: Tensor, among: Ints, query: Query) -> Shortlist:
-    """`best_of` for scores whose columns are only the ascending, allowed items `among`."""
-    if not len(among):
-        return Shortlist.empty()
-    column = np.minimum(np.searchsorted(among, query.history.item), len(among) - 1)
-    history = replace(query.history, item=column).select(among[column] == query.history.item)
-    filters = replace(query.filters, allowed=None)
-    best = best_of(scores, replace(query, history=history, filters=filters))
-    return replace(best, item=among[best.item])
+@compiled
+def _score_best_sellers(
+    users: Floats, items: Floats, best_sellers: Ints, columns: Floats, filters: Ints, allowed: Mask
+) -> ScoredLists:
+    """Dot products with the first best-sellers, whose vectors are the `columns`.
+
+    In a row with a filter, the next allowed best-sellers take the places of those it rejects.
+    """
+    rows, count = len(users), columns.shape[1]
+    out, vectors = allocate(rows, rows * count), np.ascontiguousarray(users[:, 0])
+    out.score[:] = 0
+    scores, chosen = out.score.reshape(rows, count), out.item.reshape(rows, count)
+    for row, own_filter in enumerate(filters):
+        add_product(vectors[row : row + 1], columns, scores[row : row + 1])
+        out.offsets[row + 1], spare = (row + 1) * count, count
+        for place in range(count):
+            chosen[row, place] = best_sellers[place]
+        for place in range(count if own_filter != NO_FILTER else 0):
+            if not allowed[own_filter, chosen[row, place]]:
+                while spare < len(items) and not allowed[own_filter, best_sellers[spare]]:
+                    spare += 1
+                if spare == len(items):
+                    break
+                item, product = best_sellers[spare], np.float32(0)
+                for d in range(items.shape[1]):
+                    product += vectors[row, d] * items[item, d]
+                chosen[row, place], scores[row, place] = item, product
+                spare += 1
+    return out
 
 
-def weighted_sums(table: Tensor, rows: Ints, lengths: Ints, weights: Floats) -> Tensor:
-    """Sum each consecutive run of `lengths` weighted rows of the table."""
-    return functional.embedding_bag(
-        torch.as_tensor(rows, dtype=torch.int64, device=table.device),
-        table,
-        torch.as_tensor(offsets_of(lengths), device=table.device),
-        mode="sum",
-        per_sample_weights=torch.as_tensor(weights, dtype=table.dtype, device=table.device),
-        include_last_offset=True,
-    )
+@compiled
+def _vector_features(
+    users: Floats, items: Floats, lengths: Floats, candidates: ItemLists, out: Floats
+) -> None:
+    """Row 0: the first vector's score, less the best of the row. Then a cosine per vector."""
+    for row in range(len(users)):
+        start, end = candidates.offsets[row], candidates.offsets[row + 1]
+        best = np.float32(-np.inf)
+        for v in range(users.shape[1]):
+            square = np.float32(0)
+            for d in range(items.shape[1]):
+                square += users[row, v, d] ** 2
+            scale = np.float32(1 / max(np.sqrt(square), _TINY))
+            for c in range(start, end):
+                item, product = candidates.item[c], np.float32(0)
+                for d in range(items.shape[1]):
+                    product += users[row, v, d] * items[item, d]
+                out[1 + v, c] = product * scale / lengths[item]
+                if v == 0:
+                    out[0, c] = product * scale
+                    best = max(best, out[0, c])
+        for c in range(start, end):
+            out[0, c] -= best

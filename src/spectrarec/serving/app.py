@@ -12,12 +12,12 @@ from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from spectrarec.errors import InputError
-from spectrarec.models.lists import SOURCES
+from spectrarec.pipeline.answer import ORIGINS
 from spectrarec.serving.batcher import Batcher
-from spectrarec.serving.gate import Gate, json_response
+from spectrarec.serving.holder import ModelHolder
 from spectrarec.serving.metrics import exposition
-from spectrarec.serving.schemas import MAX_K, Answer, Ask, Refusal, problems
-from spectrarec.serving.slot import ModelSlot
+from spectrarec.serving.middleware import AdmissionMiddleware, json_response
+from spectrarec.serving.schemas import MAX_K, HTTPError, ListResponse, RecommendBody, problems
 from spectrarec.version import __version__
 
 K = Annotated[int, Query(ge=1, le=MAX_K)]
@@ -28,29 +28,29 @@ def create_app(
     folder: str | Path, *, api_key: str | None = None, max_pending: int = 256, device: str = "auto"
 ) -> FastAPI:
     """An ASGI app that serves the model in `folder`, and follows that folder."""
-    slot = ModelSlot(Path(folder), device)
-    batcher = Batcher(slot)
+    holder = ModelHolder(Path(folder), device)
+    batcher = Batcher(holder)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        watcher = asyncio.create_task(slot.watch())
+        watcher = asyncio.create_task(holder.watch())
         yield
         watcher.cancel()
         batcher.close()
 
     app = FastAPI(title="spectrarec", version=__version__, lifespan=lifespan, redoc_url=None)
-    app.state.slot = slot
-    app.add_middleware(Gate, api_key=api_key, max_pending=max_pending)
+    app.state.holder = holder
+    app.add_middleware(AdmissionMiddleware, api_key=api_key, max_pending=max_pending)
     app.add_exception_handler(RequestValidationError, _name_the_field)
 
-    @app.post("/v1/recommend", response_model=Answer, responses=_USUAL | problems(400))
-    async def recommend(ask: Ask | None = None) -> Response:
+    @app.post("/v1/recommend", response_model=ListResponse, responses=_USUAL | problems(400))
+    async def recommend(body: RecommendBody | None = None) -> Response:
         """A list for a known user, for a guest, or for a known user with fresh events."""
-        return json_response(await batcher.answer(ask or Ask()))
+        return json_response(await batcher.answer(body or RecommendBody()))
 
     @app.get(
         "/v1/users/{id:path}/recommendations",
-        response_model=Answer,
+        response_model=ListResponse,
         responses=_USUAL | problems(404),
     )
     async def recommend_to_user(
@@ -61,21 +61,23 @@ def create_app(
         explain: bool = False,
     ) -> Response:
         """A list for one user. An unknown user gets the best-sellers, labelled as such."""
-        ask = Ask.model_construct(
+        body = RecommendBody.model_construct(
             user_id=id, k=k, exclude_seen=exclude_seen, at=at, explain=explain
         )
-        return json_response(await batcher.answer(ask))
+        return json_response(await batcher.answer(body))
 
-    @app.get("/v1/items/{id:path}/similar", response_model=Answer, responses=_USUAL | problems(404))
+    @app.get(
+        "/v1/items/{id:path}/similar", response_model=ListResponse, responses=_USUAL | problems(404)
+    )
     async def similar(id: str, k: K = 10) -> Response:
         """The items most like one item."""
-        model = slot.model
+        model = holder.model
         try:
             table = await batcher.call(model.similar, [id], k)
         except InputError as error:
-            raise Refusal(404, str(error), "id") from None
+            raise HTTPError(404, str(error), "id") from None
         items = [
-            {"item_id": item, "score": score, "rank": rank, "source": SOURCES[0]}
+            {"item_id": item, "score": score, "rank": rank, "source": ORIGINS[0]}
             for _, item, score, rank in table.rows()
         ]
         return json_response({"items": items, "skipped_items": [], "model": model.trained_at})
@@ -83,7 +85,7 @@ def create_app(
     @app.get("/v1/model", responses=problems(401, 503))
     async def describe() -> dict[str, Any]:
         """What is being served, and how it did on validation."""
-        return slot.model.describe()
+        return holder.model.describe()
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:

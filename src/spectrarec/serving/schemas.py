@@ -27,7 +27,7 @@ class Event(BaseModel):
     )
 
 
-class Ask(BaseModel):
+class RecommendBody(BaseModel):
     """Name a known user, describe a guest by their events, or do both."""
 
     model_config = ConfigDict(
@@ -57,7 +57,7 @@ class Ask(BaseModel):
     explain: bool = Field(default=False, strict=True)
 
 
-class Listed(BaseModel):
+class ListedItem(BaseModel):
     item_id: Id
     score: float
     rank: int
@@ -65,8 +65,8 @@ class Listed(BaseModel):
     reason: str | None = None
 
 
-class Answer(BaseModel):
-    items: list[Listed]
+class ListResponse(BaseModel):
+    items: list[ListedItem]
     skipped_items: list[str] = Field(description="Items in `events` that the model has never seen.")
     model: str = Field(description="When the answering model was trained.")
 
@@ -80,7 +80,7 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     return {status: {"model": Problem} for status in statuses}
 
 
-class Refusal(Exception):
+class HTTPError(Exception):
     """A request that gets an error status."""
 
     def __init__(self, status: int, detail: str, field: str | None = None) -> None:

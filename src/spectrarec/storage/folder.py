@@ -17,7 +17,7 @@ from spectrarec.errors import ModelFolderError, listing
 from spectrarec.storage.atomic import write_bytes
 
 FORMAT = "spectrarec-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CHECKPOINTS = ".checkpoints"
 _LOCK = ".saving"
@@ -64,7 +64,7 @@ def write_folder(folder: Path, description: Mapping[str, Any], parts: Mapping[st
 
 def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The manifest and the checked content of every file."""
-    manifest = _read_manifest(folder)
+    manifest = read_manifest(folder)
     parts = {}
     for name, entry in manifest["files"].items():
         if not re.fullmatch(_PART, entry["file"]):
@@ -72,7 +72,7 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
         try:
             parts[name] = (folder / entry["file"]).read_bytes()
         except FileNotFoundError:
-            if _read_manifest(folder) != manifest:  # a save replaced the model meanwhile
+            if read_manifest(folder) != manifest:  # a save replaced the model meanwhile
                 return read_folder(folder)
             raise _damaged(folder, f"{entry['file']} is missing") from None
         if _checksum(parts[name]) != entry["sha256"]:
@@ -80,7 +80,7 @@ def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
     return manifest, parts
 
 
-def _read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except (FileNotFoundError, NotADirectoryError):

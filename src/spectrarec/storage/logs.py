@@ -39,7 +39,9 @@ def unpack_log(description: Mapping[str, Any], parts: Mapping[str, bytes]) -> Ev
     )
     history = Histories(
         offsets_of(users["events"].to_numpy()),
-        *(np.array(events[name]) for name in ("item", "behavior", "time")),
+        np.array(events["item"], np.int32),
+        np.array(events["behavior"], np.int16),
+        np.array(events["time"], np.int64),
     )
     return EventLog(
         Vocabulary(users["id"].rechunk()),

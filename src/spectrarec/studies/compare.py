@@ -30,10 +30,18 @@ def compare(
     options: Mapping[str, Any] | None = None,
     **settings: Any,
 ) -> Results:
-    """Train and test models, given by name or as untrained objects, on one split.
+    """Train and test several models on one split, and test which is better.
 
-    `options` go to every model that has them, or to one as `{"spectramb": {"dim": 128}}`.
-    The settings are those of `run_variants`.
+    Args:
+        events: An event log, or anything that `read_events` reads unaided.
+        models: Names, or untrained models.
+        options: For every model that has them, or for one, as `{"spectramb": {"dim": 128}}`.
+        **settings: `split` ("auto", "time", "last" or "random"), or else `test` and perhaps
+            `valid` events; `seeds`, the trainings per model (3); `device`; `runs`, a folder of
+            finished runs that a later call reuses; `progress`; and `executor`, such as a `Cluster`.
+
+    Returns:
+        A table, a finding in words, and what `report` draws.
     """
     variants = [
         Variant(model, model)
@@ -50,7 +58,14 @@ def compare(
 def study(
     name: str, events: Any, *, options: Mapping[str, Any] | None = None, **settings: Any
 ) -> Results:
-    """Run one of the papers' experiments. `options` and the settings are as for `compare`."""
+    """Run one of the papers' experiments.
+
+    Args:
+        name: One that `spectrarec study --list` shows.
+        events: An event log, or anything that `read_events` reads unaided.
+        options: As for `compare`.
+        **settings: As for `compare`.
+    """
     chosen, log = study_named(name), read_events(events)
     variants = [Variant(**{"model": chosen.model, **spec}) for spec in chosen.variants(log)]
     return run_variants(log, variants, options or {}, chosen, **settings)
@@ -78,7 +93,6 @@ def run_variants(
     executor: Executor = in_this_process,
     command: str | None = None,
 ) -> Results:
-    """`runs` is a folder for finished runs, which a later call reuses."""
     if seeds < 1:
         raise InputError(f"seeds must be at least 1, not {seeds}.")
     log = read_events(events)

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from spectrarec.models.graph.spectramb import SpectraMB
-from spectrarec.ranking.query import Filters, Query
-from spectrarec.ranking.topk import best_of
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.request import Request
+from spectrarec.pipeline.selection import top_k
 
 Probe: TypeAlias = dict[str, Any]  # title, kind of chart, axis labels, x, series
 
@@ -47,8 +48,10 @@ def popularity(model: SpectraMB) -> list[Probe]:
     def mean_events(view: Tensor) -> float:
         listed = []
         for users in np.array_split(_some_users(model), min(8, len(log.users))):
-            query = Query.of(log, users, Filters.usual(log, min(20, len(log.items))))
-            listed.append(best_of(view[users] @ view[len(log.users) :].T, query).item)
+            scores = (view[users] @ view[len(log.users) :].T).cpu().numpy()
+            listed.append(
+                top_k(scores, Context.of(log, Request.of(log, users, 20)).constraints).item
+            )
         return float(events[np.concatenate(listed)].mean())
 
     series = {"raw": [*map(mean_events, raw)], "filtered": [*map(mean_events, clean)]}

@@ -1,6 +1,7 @@
 """The outcomes of a comparison or a study, summed up and tested."""
 
 import json
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -21,8 +22,10 @@ LEVEL = 0.05
 RESULT_SUFFIXES = (".json", ".csv")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Results:
+    """The outcome of `compare` or `study`."""
+
     title: str
     finding: str
     claim: str | None  # what the paper says, for a study
@@ -34,14 +37,18 @@ class Results:
     data: dict[str, Any]
     rerun: dict[str, Any]
 
+    def __repr__(self) -> str:
+        return f"<Results, {len(self.rows)} rows: {textwrap.shorten(self.finding, 200)}>"
+
     def to_frame(self) -> pl.DataFrame:
+        """A row per model or variant."""
         return pl.DataFrame(self.rows, infer_schema_length=None)
 
     def to_json(self) -> str:
         return json.dumps(vars(self), indent=1)
 
     def write(self, path: str | Path) -> None:
-        """All of it as .json, or the table as .csv."""
+        """Write all of it to a .json file, or the table to a .csv file."""
         require_table_path(Path(path), RESULT_SUFFIXES)
         if Path(path).suffix.lower() == ".json":
             write_bytes(Path(path), self.to_json().encode())
@@ -49,7 +56,7 @@ class Results:
             write_table(self.to_frame(), Path(path))
 
     def report(self, path: str | Path) -> None:
-        """One self-contained HTML page."""
+        """Write one self-contained HTML page."""
         from spectrarec.studies.report import render
 
         write_bytes(Path(path), render(vars(self)).encode())

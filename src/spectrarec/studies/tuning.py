@@ -1,15 +1,14 @@
 """Searching a model's options with Optuna, on validation data alone."""
 
-import json
 import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import numpy as np
+import tomli_w
 
 from spectrarec.data.events import EventLog
 from spectrarec.data.reading.reader import read_events, read_related
@@ -17,7 +16,7 @@ from spectrarec.data.splits import cut_for_validation
 from spectrarec.errors import InputError, NumericalError, import_extra
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.registry import create
-from spectrarec.models.verdict import FEWEST_USERS
+from spectrarec.models.validation import FEWEST_USERS
 from spectrarec.storage.atomic import write_bytes
 from spectrarec.studies.runner import Executor, in_this_process
 from spectrarec.training.run import Epoch
@@ -28,24 +27,24 @@ _TRIALS_BEFORE_PRUNING = 3
 _EPOCHS_BEFORE_PRUNING = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Tuned:
+    """The outcome of `tune`."""
+
     model: str
     options: dict[str, Any]
     score: float  # validation NDCG@10 of the best trial, which choosing it flatters a little
     trials: list[dict[str, Any]]  # the first has the default options
 
+    def __repr__(self) -> str:
+        best = f"{_METRIC}={self.score:.4f} with {self.options}"
+        return f"<Tuned {self.model}: {best}, the best of {len(self.trials)} trials>"
+
     def write(self, path: str | Path) -> None:
-        """As TOML, for `train --config`."""
-        lines = [
-            f"{key} = {_toml(value)}"
-            for key, value in {"model": self.model, **self.options}.items()
-        ]
-        write_bytes(Path(path), "\n".join([*lines, ""]).encode())
-
-
-class _Pruned(Exception):
-    pass
+        """Write the model's name and the best options as TOML, for `train --config`."""
+        write_bytes(
+            Path(path), tomli_w.dumps(_spell_none({"model": self.model, **self.options})).encode()
+        )
 
 
 def tune(
@@ -62,10 +61,26 @@ def tune(
     executor: Executor = in_this_process,
     at_once: int = 1,
 ) -> Tuned:
-    """Try values for every option that declares some, except the fixed `options`.
+    """Search the values of every option that declares some, on validation data alone.
 
-    No trial starts after `seconds`. A trial is pruned when its best validation so far is below
-    the median of the finished trials at the same epoch.
+    A trial is pruned when its best validation so far is below the median of the finished trials
+    at the same epoch.
+
+    Args:
+        events: An event log, or anything that `read_events` reads unaided.
+        model: The model's name.
+        valid: Purchases to score each trial on. By default, some are held out of `events`.
+        options: Options that stay fixed.
+        trials: The most trials, or None for no limit.
+        seconds: Start no trial after this long.
+        seed: For the search, the hold-out and each training.
+        device: "auto", "cpu" or "cuda".
+        on_trial: Called with the outcome of each trial.
+        executor: Runs the trials, such as a `Cluster`.
+        at_once: How many trials the executor gets at a time.
+
+    Returns:
+        The best options, their score, and every trial.
     """
     optuna = import_extra("optuna", "tune")
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -87,8 +102,8 @@ def tune(
             {n: trial.suggest_categorical(n, values) for n, values in space.items()}
             for trial in asked
         ]
-        bar = _median_curve([trial["curve"] for trial in history if trial["state"] == "finished"])
-        tasks = [(fixed | values, bar) for values in chosen]
+        curves = [trial["curve"] for trial in history if trial["state"] == "finished"]
+        tasks = [(fixed | values, curves) for values in chosen]
         for index, outcome in sorted(executor(_try, shared, tasks), key=lambda pair: pair[0]):
             if outcome["state"] == "finished":
                 search.tell(asked[index], outcome["score"])
@@ -118,38 +133,48 @@ def _tuning_data(log: EventLog, valid: Any, seed: int) -> tuple[EventLog, EventL
     if valid is not None:
         return log, read_related(valid, log, "valid")
     cut = cut_for_validation(log, np.random.default_rng(seed), _VALIDATION_USERS)
-    if len(HeldOut.of(cut.visible, cut.hidden)) < FEWEST_USERS:
+    if len(HeldOut.of(cut.visible, cut.held_out)) < FEWEST_USERS:
         raise InputError(f"There are too few {log.target!r} events to tell one trial from another.")
-    return cut.visible.compact(), cut.hidden.compact()
+    return cut.visible.compact(), cut.held_out.compact()
 
 
-def _try(shared: tuple[Any, ...], task: tuple[dict[str, Any], list[float]]) -> dict[str, Any]:
-    (train, valid, name, seed, device), (options, bar) = shared, task
+def _try(shared: tuple[Any, ...], task: tuple[dict[str, Any], list[list[float]]]) -> dict[str, Any]:
+    (train, valid, name, seed, device), (options, finished_curves) = shared, task
+    optuna, trial = import_extra("optuna", "tune"), _prunable_trial(finished_curves)
     curve: list[float] = []
 
     def prune(epoch: Epoch) -> None:
         if epoch.validation is not None and epoch.stage in (name, f"{name} ranker"):
             curve.append(max([*curve, epoch.validation]))
-            if _EPOCHS_BEFORE_PRUNING < len(curve) <= len(bar) and curve[-1] < bar[len(curve) - 1]:
-                raise _Pruned
+            trial.report(curve[-1], len(curve) - 1)
+            if trial.should_prune():
+                raise optuna.TrialPruned
 
     try:
         model = create(name, **options).fit(train, valid, seed=seed, device=device, on_epoch=prune)
         score = HeldOut.of(model.log, valid).measure(model, _METRIC)
-    except _Pruned:
+    except optuna.TrialPruned:
         return {"state": "pruned", "score": None, "curve": curve}
     except (NumericalError, InputError) as error:
         return {"state": f"failed: {error}", "score": None, "curve": curve}
     return {"state": "finished", "score": score, "curve": curve}
 
 
-def _median_curve(curves: list[list[float]]) -> list[float]:
-    if len(curves) < _TRIALS_BEFORE_PRUNING or not all(curves):
-        return []
-    return [median(c[min(n, len(c) - 1)] for c in curves) for n in range(max(map(len, curves)))]
+def _prunable_trial(finished_curves: list[list[float]]) -> Any:
+    """A trial may run on another machine, so it gets a study of its own to be pruned by."""
+    optuna = import_extra("optuna", "tune")
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    pruner = optuna.pruners.MedianPruner(_TRIALS_BEFORE_PRUNING, _EPOCHS_BEFORE_PRUNING)
+    study = optuna.create_study(direction="maximize", pruner=pruner)
+    for curve in filter(None, finished_curves):
+        study.add_trial(
+            optuna.trial.create_trial(value=curve[-1], intermediate_values=dict(enumerate(curve)))
+        )
+    return study.ask()
 
 
-def _toml(value: Any) -> str:
+def _spell_none(value: Any) -> Any:
+    """TOML has no null."""
     if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{json.dumps(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    return json.dumps("none" if value is None else value, ensure_ascii=False)
+        return {key: _spell_none(each) for key, each in value.items()}
+    return "none" if value is None else value

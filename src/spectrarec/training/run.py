@@ -1,16 +1,16 @@
-"""How one training is carried out, as apart from what the model is."""
+"""The settings of one training that are not the model's options: seed, device and so on."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import torch
 
 from spectrarec.errors import InputError
-from spectrarec.training.team import Team
+from spectrarec.training.process_group import ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -29,12 +29,12 @@ class Run:
     """A model that trains in stages gives each a `Run` of its own, with `within`."""
 
     seed: int = 0
-    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    device: str = "cpu"
     progress: bool = False
     checkpoints: Path | None = None
     on_epoch: Callable[[Epoch], None] | None = None
     stage: str = ""
-    team: Team = field(default_factory=Team)
+    group: ProcessGroup = field(default_factory=ProcessGroup)
 
     def within(self, stage: str) -> Self:
         return replace(self, stage=f"{self.stage} {stage}".strip())
@@ -48,14 +48,32 @@ class Run:
         return np.random.default_rng(int.from_bytes(digest))
 
     def seed_torch(self, purpose: object) -> None:
+        import torch
+
         torch.manual_seed(int(self.rng(("torch", purpose)).integers(2**62)))
 
 
-def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name not in ("cpu", "cuda"):
+def choose_device(name: str, uses_torch: bool = True) -> str:
+    """Either "cpu" or "cuda". Torch is imported only if it has a part in the answer."""
+    if name not in ("auto", "cpu", "cuda"):
         raise InputError(f"The device must be auto, cpu or cuda, not {name!r}.")
+    if name == "cpu" or (name == "auto" and not uses_torch):
+        return "cpu"
+    import torch
+
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("The device cuda was asked for, but PyTorch finds no CUDA GPU here.")
-    return torch.device(name)
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@contextmanager
+def torch_scope(device: str, uses_torch: bool) -> Iterator[None]:
+    """Turn gradients off, and restore the caller's random state afterwards."""
+    if not uses_torch:
+        yield
+        return
+    import torch
+
+    gpus = [] if device == "cpu" else [torch.cuda.current_device()]
+    with torch.random.fork_rng(gpus), torch.no_grad():
+        yield

@@ -1,11 +1,14 @@
 """Item neighbours by the buyers that they share."""
 
-from scipy.sparse import csr_array
+from typing import TYPE_CHECKING
 
 from spectrarec.data.events import EventLog
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
-from spectrarec.models.graph.propagation import normalized
-from spectrarec.models.reasons import is_purchase
+from spectrarec.models.counting.weights import normalized
+from spectrarec.pipeline.reasons import is_purchase
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class CoBought(NeighborRecommender[NeighborOptions]):
@@ -13,7 +16,7 @@ class CoBought(NeighborRecommender[NeighborOptions]):
 
     name = "cobought"
 
-    def factors(self, log: EventLog) -> tuple[csr_array, csr_array]:
+    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
         purchases = normalized(log.matrix(log.target_index))
         return purchases.T.tocsr(), purchases
 

@@ -1,13 +1,17 @@
 """Item neighbours by BM25, with items as the documents and users as their words."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
-from scipy.sparse import csr_array
 
 from spectrarec.arrays import rows_of
 from spectrarec.data.events import EventLog
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
 from spectrarec.models.counting.weights import interest
 from spectrarec.options import option
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
 class ItemKNNOptions(NeighborOptions):
@@ -23,7 +27,7 @@ class ItemKNN(NeighborRecommender[ItemKNNOptions]):
     name = "itemknn"
     options_type = ItemKNNOptions
 
-    def factors(self, log: EventLog) -> tuple[csr_array, csr_array]:
+    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
         weights, k1, b = interest(log), self.options.k1, self.options.b
         touched = np.diff(weights.indptr)
         rarity = np.log1p(weights.shape[1] / (1 + touched))[rows_of(touched)]

@@ -1,28 +1,41 @@
 """Models that keep each item's nearest neighbours, and score by summing over a user's events."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
-import torch
-from scipy.sparse import csr_array
-from torch import Tensor
 
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import Histories
+from spectrarec.data.histories import Events
+from spectrarec.jit import compiled, item_marks, prefetch
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import Opinion, as_shortlist
-from spectrarec.models.counting.nearest import Neighbors
-from spectrarec.models.counting.weights import NEWEST_EVENTS, DecayOptions, event_weights
+from spectrarec.models.contract import State
+from spectrarec.models.counting.nearest import nearest_neighbors, product
+from spectrarec.models.counting.weights import (
+    NEWEST_EVENTS,
+    DecayOptions,
+    as_lists,
+    weighted_events,
+)
+from spectrarec.models.vectors import weighted_sums
 from spectrarec.options import option
-from spectrarec.ranking.pairs import Pairs, Shortlist
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.topk import Scores
+from spectrarec.pipeline.constraints import Constraints
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.features import copy_item_features
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, unmark
+from spectrarec.pipeline.selection import Scores, top_k
 
-_PROPOSING_EVENTS = 60
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+# Candidates come from the nearest neighbours of the newest events alone.
+_CANDIDATE_EVENTS = 60
+_CANDIDATE_NEIGHBORS = 20
+_ITEM_FEATURES = ("total_similarity", "top_similarity", "neighbor_events", "neighbor_conversion")
 
 
 class NeighborOptions(DecayOptions):
@@ -34,94 +47,185 @@ Config = TypeVar("Config", bound=NeighborOptions)
 
 class NeighborRecommender(Recommender[Config]):
     options_type = NeighborOptions
-    _surroundings: Floats | None = None
+    table: "NeighborTable"
 
     @abstractmethod
-    def factors(self, log: EventLog) -> tuple[csr_array, csr_array]:
+    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
         """Two matrices whose product holds the similarity of every item to every item."""
 
     @abstractmethod
     def phrase(self, item: str) -> str:
         """What it means to be a neighbour of this item."""
 
-    def observe(self, log: EventLog) -> None:
-        super().observe(log)
-        self._surroundings = None
-        newest = replace(log, history=log.history.newest(NEWEST_EVENTS))
-        self.neighbors = Neighbors.of_product(*self.factors(newest), self.options.neighbors)
+    def index(self, log: EventLog) -> None:
+        left, right = self.factors(replace(log, history=log.history.newest(NEWEST_EVENTS)))
+        found = nearest_neighbors(as_lists(left), as_lists(right), self.options.neighbors)
+        self.restore(log, found._asdict())
 
-    def state(self) -> dict[str, Tensor]:
-        return {
-            name: torch.from_numpy(getattr(self.neighbors, name)) for name in ("item", "weight")
-        }
+    def state(self) -> State:
+        return self.table.neighbors._asdict()
 
-    def restore(self, log: EventLog, state: Mapping[str, Tensor]) -> None:
-        self._log, self.neighbors = log, Neighbors(state["item"].numpy(), state["weight"].numpy())
+    def restore(self, log: EventLog, state: State) -> None:
+        self._log, self.table = log, NeighborTable(log, ScoredLists(**state))
 
-    def cells(self, query: Query) -> Ints:
-        return 2 * self.options.neighbors * np.minimum(query.history.lengths, NEWEST_EVENTS)
+    def memory_per_row(self, k: int) -> int:
+        return 2 * min(len(self.log.items), self.options.neighbors * NEWEST_EVENTS)
 
-    def event_weights(self, history: Histories) -> Floats:
-        return event_weights(self.log, history, self.options.decay)
-
-    def summed(self, history: Histories, similarity: csr_array) -> Shortlist:
-        parts = (self.event_weights(history), history.item, history.offsets.astype(np.int32))
-        return as_shortlist(csr_array(parts, (len(history), len(self.log.items))) @ similarity)
-
-    def score(self, query: Query) -> Scores:
-        return self.summed(query.past.newest(NEWEST_EVENTS), self.neighbors.with_self)
+    def score(self, context: Context) -> Scores:
+        events = weighted_events(self.log, context.past, self.options.decay)
+        return product(events, self.table.with_self, len(self.log.items))
 
     def similarity(self, items: Ints) -> Scores:
-        return as_shortlist(self.neighbors.all[items])
+        return self.table.neighbors.take(items)
 
-    def surroundings(self) -> Floats:
-        """Per item: how close its neighbours are, how busy, and how well they convert."""
-        if self._surroundings is None:
-            log, near = self.log, self.neighbors.all
-            events = np.bincount(log.history.item, minlength=len(log.items))
-            converts = np.log((log.buyers + 1.5) / (events * log.buyers.sum() / len(log) + 1.5))
-            total = near.sum(axis=1) + 0.1
-            means = [near @ values / total for values in (np.log1p(events), converts)]
-            closeness = [np.log(total), np.log(self.neighbors.weight[:, 0] + 0.1)]
-            self._surroundings = np.array([*closeness, *means], np.float32)
-        return self._surroundings
+    def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
+        log, past = self.log, context.past
+        if log.dislike in log.behaviors:
+            past = past.select(past.behavior != log.behaviors.index(log.dislike))
+        events = weighted_events(log, past, self.options.decay)
+        anchors = _strongest_anchors(
+            events, self.table.neighbors, lists, item_marks(len(log.items))
+        )
+        return [
+            self.phrase(log.items.text[item]) if item >= 0 else None for item in anchors.tolist()
+        ]
 
-    def consult(self, query: Query) -> Opinion:
-        return NeighborOpinion(self, query)
+    def candidates(self, context: Context, constraints: Constraints) -> ItemLists:
+        events = weighted_events(self.log, context.past, self.options.decay, _CANDIDATE_EVENTS)
+        reached = product(events, self.table.neighbors, constraints.items, _CANDIDATE_NEIGHBORS)
+        return top_k(reached, constraints).items
 
-    def reasons(self, query: Query, pairs: Pairs) -> list[str | None]:
-        history = query.past.newest(NEWEST_EVENTS)
-        wanted = np.array(self.log.behaviors) != self.log.dislike
-        history = history.select(wanted[history.behavior])
-        event, pair, weight = self.neighbors.links(history, pairs)
-        strongest = np.argsort(weight * self.event_weights(history)[event], kind="stable")
-        anchor = np.full(len(pairs), -1)
-        anchor[pair[strongest]] = history.item[event[strongest]]
-        return [self.phrase(self.log.items.text[item]) if item >= 0 else None for item in anchor]
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return self.table.feature_names
+
+    def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
+        log, past, pairs = self.log, context.past, out[: -len(_ITEM_FEATURES)]
+        marks = item_marks(len(log.items))
+        _similarities(
+            past.arrays,
+            past.moments_after,
+            len(log.behaviors),
+            self.table.neighbors,
+            candidates,
+            marks,
+            pairs,
+        )
+        np.log1p(pairs, out=pairs)
+        copy_item_features(self.table.item_features, candidates.item, out[len(pairs) :])
 
 
-class NeighborOpinion(Opinion):
-    model: NeighborRecommender[NeighborOptions]
+class NeighborTable:
+    """Each item's neighbours, nearest first, and what is derived from them when first needed."""
 
-    def proposals(self, query: Query) -> Scores:
-        return self.model.summed(
-            self.query.past.newest(_PROPOSING_EVENTS), self.model.neighbors.nearest
+    def __init__(self, log: EventLog, neighbors: ScoredLists) -> None:
+        self.log, self.neighbors = log, neighbors
+        self.feature_names = (
+            *(f"sum.{behavior}" for behavior in log.behaviors),
+            *("max", "links"),
+            *(("recent_sum", "latest_sum") if log.timed else ()),
+            *_ITEM_FEATURES,
         )
 
-    def evidence(self, pairs: Pairs) -> list[Floats]:
-        """The summed similarity to each behaviour's events, the greatest, and the recent."""
-        log, history = self.model.log, self.query.past.newest(NEWEST_EVENTS)
-        event, pair, weight = self.model.neighbors.links(history, pairs)
-        behaviors = len(log.behaviors)
-        cell = history.behavior[event] * np.int64(len(pairs)) + pair
-        sums = [*np.bincount(cell, weight, behaviors * len(pairs)).reshape(behaviors, -1)]
-        greatest = np.zeros(len(pairs), np.float32)
-        np.maximum.at(greatest, pair, weight)
-        sums += [greatest, np.bincount(pair, minlength=len(pairs))]
-        if log.timed:
-            recency = 1 / (1 + history.moments_after[event])
-            sums += [np.bincount(pair, weight * recency**power, len(pairs)) for power in (1, 3)]
-        return [
-            *np.log1p(4 * np.array(sums, np.float32)),
-            *self.model.surroundings().take(pairs.item, axis=1),
-        ]
+    @cached_property
+    def top_similarity(self) -> Floats:
+        """[items]; 0 for an item without neighbours."""
+        top, linked = np.zeros(len(self.log.items), np.float32), self.neighbors.lengths > 0
+        top[linked] = self.neighbors.score[self.neighbors.offsets[:-1][linked]]
+        return top
+
+    @cached_property
+    def with_self(self) -> ScoredLists:
+        """An item is as near to itself as to its nearest neighbour."""
+        offsets, item, score = self.neighbors
+        own = np.arange(len(offsets))
+        return ScoredLists(
+            offsets + own,
+            np.insert(item, offsets[:-1], own[:-1]),
+            np.insert(score, offsets[:-1], self.top_similarity),
+        )
+
+    @cached_property
+    def item_features(self) -> Floats:
+        """[items, 4]: how close an item's neighbours are, how busy, and how well they convert."""
+        log = self.log
+        events = np.bincount(log.history.item, minlength=len(log.items))
+        converts = np.log((log.buyers + 1.5) / (events * log.buyers.sum() / len(log) + 1.5))
+        values = np.stack([np.ones(len(events)), np.log1p(events), converts], 1, dtype=np.float32)
+        total, *sums = weighted_sums(self.neighbors, values).T
+        closeness = np.log([total + 0.1, self.top_similarity + 0.1])
+        return np.stack([*closeness, *(each / (total + 0.1) for each in sums)], 1)
+
+
+@compiled
+def _similarities(
+    events: Events,
+    moments_after: Ints,
+    behaviors: int,
+    neighbors: ScoredLists,
+    candidates: ItemLists,
+    marks: Ints,
+    out: Floats,
+) -> None:
+    """Four times each candidate's similarity to the items of the user's events.
+
+    The rows of `out`: a sum per behaviour, the maximum, the number of links and, if there is
+    room, two sums that are weighted by recency and by its cube.
+    """
+    found = np.empty(64, np.uint32)
+    for row in range(len(candidates.offsets) - 1):
+        mark(marks, candidates, row)
+        start, end = candidates.offsets[row], candidates.offsets[row + 1]
+        sums = np.zeros((end - start + 1, behaviors + 4), np.float32)
+        last = events.offsets[row + 1]
+        for e in range(max(events.offsets[row], last - NEWEST_EVENTS), last):
+            own, behavior = events.item[e], np.uint32(events.behavior[e])
+            span = slice(neighbors.offsets[own], neighbors.offsets[own + 1])
+            items, scores = neighbors.item[span], neighbors.score[span]
+            ahead = neighbors.offsets[events.item[min(e + 3, last - 1)]]
+            for n in range(ahead, ahead + len(items) + 15, 16):
+                prefetch(neighbors.item, n)
+                prefetch(neighbors.score, n)
+            if len(found) < len(items):
+                found = np.empty(2 * len(items), np.uint32)
+            # Few neighbours are candidates. Listing them first avoids a branch for each.
+            count = np.uint32(0)
+            for n in range(len(items)):
+                found[count] = n
+                count += np.uint32(marks[np.uint32(items[n])] != 0)
+            recency = np.float32(1) / np.float32(1 + moments_after[e])
+            for n in found[:count]:
+                c, score = np.uint32(marks[np.uint32(items[n])]), scores[n]
+                sums[c, 4 + behavior] += score
+                sums[c, 0] = max(sums[c, 0], score)
+                sums[c, 1] += 1
+                sums[c, 2] += score * recency
+                sums[c, 3] += score * recency * recency * recency
+        unmark(marks, row_of(candidates, row))
+        for feature in range(len(out)):
+            column = 4 + feature if feature < behaviors else feature - behaviors
+            for position in range(end - start):
+                out[feature, start + position] = 4 * sums[position + 1, column]
+
+
+@compiled
+def _strongest_anchors(
+    events: ScoredLists, neighbors: ScoredLists, lists: ItemLists, marks: Ints
+) -> Ints:
+    """[entries]: the item of the event that adds most to each entry's score, or -1."""
+    anchors, strengths = np.full(len(lists.item), -1), np.zeros(len(lists.item), np.float32)
+    for row in range(len(lists.offsets) - 1):
+        mark(marks, lists, row)
+        for e in range(events.offsets[row], events.offsets[row + 1]):
+            own = events.item[e]
+            for n in range(neighbors.offsets[own], neighbors.offsets[own + 1]):
+                position = marks[neighbors.item[n]]
+                if position:
+                    entry, strength = (
+                        lists.offsets[row] + position - 1,
+                        events.score[e] * neighbors.score[n],
+                    )
+                    if strength >= strengths[entry]:
+                        anchors[entry], strengths[entry] = own, strength
+        unmark(marks, row_of(lists, row))
+    return anchors

@@ -1,14 +1,16 @@
 """Item neighbours by what people touch next."""
 
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
 
+from spectrarec.arrays import inverse_root
 from spectrarec.data.events import EventLog
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
-from spectrarec.models.graph.propagation import inverse_root
 from spectrarec.options import option
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 _BACKWARD_WEIGHT = 0.4
 
@@ -26,7 +28,9 @@ class NextItem(NeighborRecommender[NextItemOptions]):
     options_type = NextItemOptions
     needs_time = True
 
-    def factors(self, log: EventLog) -> tuple[csr_array, csr_array]:
+    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
+        from scipy.sparse import csr_array, diags_array  # answering does without SciPy
+
         history, items = log.history.without_repeats(), len(log.items)
         steps = csr_array((items, items), dtype=np.float32)
         for lag in range(1, self.options.reach + 1):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from spectrarec.arrays import Ints
+from spectrarec.arrays import Floats
 from spectrarec.models.base import Recommender
 from spectrarec.options import Options
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.topk import Scores, in_one_order
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists
+from spectrarec.pipeline.selection import Scores, first_allowed
 
 
 class Popular(Recommender[Options]):
@@ -14,8 +15,11 @@ class Popular(Recommender[Options]):
 
     name = "popular"
 
-    def cells(self, query: Query) -> Ints:
-        return np.minimum(query.history.lengths, len(self.log.items)) + query.filters.k
+    def memory_per_row(self, k: int) -> int:
+        return 2 * k
 
-    def score(self, query: Query) -> Scores:
-        return in_one_order(self.log.best_sellers, self.log.popularity, query)
+    def score(self, context: Context) -> Scores:
+        return first_allowed(self.log.best_sellers, self.log.popularity, context.constraints)
+
+    def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
+        out[0] = np.arcsinh(1000 * self.log.popularity[candidates.item])

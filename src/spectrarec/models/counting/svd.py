@@ -1,21 +1,30 @@
 """A low-rank filter of the user-item graph: similarity that reaches beyond shared users."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
+from spectrarec.arrays import Floats, Ints, batches_within
 from spectrarec.data.events import EventLog
-from spectrarec.models.contract import Opinion
-from spectrarec.models.counting.weights import NEWEST_EVENTS, DecayOptions, event_weights, interest
-from spectrarec.models.graph.propagation import Sparse, normalized
-from spectrarec.models.vectors import ItemTable, VectorOpinion, VectorRecommender
+from spectrarec.data.histories import Events
+from spectrarec.jit import compiled
+from spectrarec.models.contract import State
+from spectrarec.models.counting.weights import (
+    NEWEST_EVENTS,
+    DecayOptions,
+    as_lists,
+    event_weight,
+    interest,
+    normalized,
+)
+from spectrarec.models.vectors import ItemVectors, VectorRecommender, weighted_sums
 from spectrarec.options import option
-from spectrarec.ranking.query import Query
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ScoredLists
+from spectrarec.threads import parallel_map, thread_limit
 
 _ITERATIONS = 4
+_EDGES_PER_BLOCK = 200_000
 
 
 class SVDOptions(DecayOptions):
@@ -28,46 +37,90 @@ class SVD(VectorRecommender[SVDOptions]):
     name = "svd"
     options_type = SVDOptions
 
-    def observe(self, log: EventLog) -> None:
-        super().observe(log)
+    def index(self, log: EventLog) -> None:
         edges = normalized(interest(log))
-        of_users, of_items = Sparse(edges, self.device), Sparse(edges.T.tocsr(), self.device)
-        # Subspace iteration, from a fixed start.
-        start = np.random.default_rng(0).standard_normal(
-            (len(log.items), self.options.dim), np.float32
-        )
-        basis = torch.as_tensor(start, device=self.device)
-        for _ in range(_ITERATIONS):
-            basis = _orthonormal(of_items @ (of_users @ (of_items @ (of_users @ basis))))
-        vectors = functional.normalize(of_items @ (of_users @ basis))
-        # Longer vectors for items that sell, so that a dot product leans towards them.
-        pull = torch.as_tensor((1 + log.buyers) ** 0.1, dtype=torch.float32, device=self.device)
-        self.items = ItemTable(vectors * pull[:, None], log.best_sellers)
+        of_users, of_items = as_lists(edges), as_lists(edges.T.tocsr())
 
-    def state(self) -> dict[str, Tensor]:
+        def smoothed(vectors: Floats) -> Floats:
+            return _multiply(of_items, _multiply(of_users, vectors))
+
+        # Subspace iteration, from a fixed start.
+        rng = np.random.default_rng(0)
+        basis: Floats = rng.standard_normal((len(log.items), self.options.dim), np.float32)
+        for _ in range(_ITERATIONS):
+            basis = _orthonormal(smoothed(smoothed(basis)))
+        found = ItemVectors(smoothed(basis))
+        # Longer vectors for items that sell, so that a dot product leans towards them.
+        scale = ((1 + log.buyers) ** 0.1 / found.lengths).astype(np.float32)
+        self.restore(log, {"items": found.rows * scale[:, None]})
+
+    def state(self) -> State:
         return {"items": self.items.rows}
 
-    def restore(self, log: EventLog, state: Mapping[str, Tensor]) -> None:
-        self._log, self.items = log, ItemTable(state["items"].to(self.device), log.best_sellers)
+    def restore(self, log: EventLog, state: State) -> None:
+        self._log, self.items = log, ItemVectors(state["items"])
+        self._feature_names = (
+            *super().feature_names,
+            *(f"cosine.{behavior}" for behavior in log.behaviors),
+            *(["latest_cosine"] if log.timed else []),
+        )
 
-    def user_vectors(self, query: Query) -> Tensor:
-        history = query.past.newest(NEWEST_EVENTS)
-        return self.items.profiles(history, event_weights(self.log, history, self.options.decay))
+    def user_vectors(self, context: Context) -> Floats:
+        return self.feature_vectors(context)[:, 0]
 
-    def consult(self, query: Query) -> Opinion:
-        """Beside the user's vector: one per behaviour, and one for the latest events."""
-        history = query.past.newest(NEWEST_EVENTS)
-        weights = [event_weights(self.log, history, self.options.decay)]
-        weights += [history.behavior == b for b in range(len(self.log.behaviors))]
-        if self.log.timed:
-            weights.append((1.0 + history.moments_after) ** -2)
-        probes = [self.items.profiles(history, weight) for weight in weights]
-        return VectorOpinion(self, query, functional.normalize(torch.stack(probes, 1), dim=2))
+    def feature_vectors(self, context: Context) -> Floats:
+        past, log = context.past, self.log
+        return _profiles(
+            past.arrays,
+            past.moments_after,
+            len(log.behaviors),
+            log.timed,
+            self.options.decay,
+            self.items.rows,
+        )
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return self._feature_names
 
 
-def _orthonormal(columns: Tensor) -> Tensor:
+def _multiply(matrix: ScoredLists, dense: Floats) -> Floats:
+    def block(rows: slice) -> Floats:
+        return weighted_sums(
+            matrix._replace(offsets=matrix.offsets[rows.start : rows.stop + 1]), dense
+        )
+
+    return np.concatenate(parallel_map(block, batches_within(matrix.lengths + 1, _EDGES_PER_BLOCK)))
+
+
+def _orthonormal(columns: Floats) -> Floats:
     """Through the small Gram matrix, which is faster than QR and bears dependent columns."""
-    values, vectors = torch.linalg.eigh((columns.T @ columns).double())
-    scale = torch.where(values > 1e-6 * values.max(), values.rsqrt(), 0)
-    basis: Tensor = columns @ (vectors * scale).float()
+    with thread_limit(1):  # BLAS's threads would spin on after so small a product
+        values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
+        kept = values > 1e-6 * values.max()
+        scale = kept / np.sqrt(np.where(kept, values, 1))
+        basis: Floats = columns @ (vectors * scale).astype(np.float32)
     return basis
+
+
+@compiled
+def _profiles(
+    events: Events, moments_after: Ints, behaviors: int, timed: bool, decay: float, items: Floats
+) -> Floats:
+    """[rows, vectors, dim]: item vectors summed over all events, each behaviour, the latest."""
+    dim = items.shape[1]
+    out = np.zeros((len(events.offsets) - 1, 1 + behaviors + timed, dim), np.float32)
+    for row in range(len(out)):
+        end = events.offsets[row + 1]
+        for e in range(max(events.offsets[row], end - NEWEST_EVENTS), end):
+            item, behavior = events.item[e], events.behavior[e]
+            weight = event_weight(behavior, moments_after[e], behaviors - 1, decay)
+            for d in range(dim):
+                out[row, 0, d] += weight * items[item, d]
+            for d in range(dim):
+                out[row, 1 + behavior, d] += items[item, d]
+            if timed:
+                weight = np.float32(1 / (1 + moments_after[e]) ** 2)
+                for d in range(dim):
+                    out[row, -1, d] += weight * items[item, d]
+    return out

@@ -1,18 +1,30 @@
 """What the whole shop was doing just before the moment of asking."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints, sort_order
+from spectrarec.arrays import Floats, Ints, Number, offsets_of
 from spectrarec.data.events import EventLog
+from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import Opinion
 from spectrarec.options import Options, option
-from spectrarec.ranking.pairs import Pairs, Shortlist
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.topk import Scores, in_one_order
+from spectrarec.pipeline.constraints import Constraints
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists, ScoredLists
+from spectrarec.pipeline.selection import Scores, first_allowed_of
 
-_CHARTS = 32
-_SHARES = (1 / 128, 1 / 16, 1 / 3)
+_SNAPSHOTS = 32
+_WINDOWS = (1 / 128, 1 / 16, 1 / 3)  # as shares of all events
+_FEATURES = (
+    *(
+        f"{kind}.{window}"
+        for kind in ("purchases", "events")
+        for window in ("short", "medium", "long")
+    ),
+    *("since_first_event", "since_last_event", "events.all"),
+)
 
 
 class TrendingOptions(Options):
@@ -21,38 +33,19 @@ class TrendingOptions(Options):
     )
 
 
-class Timeline:
-    """Counts events between two moments. Time is measured in events, which suits any shop."""
+class Timeline(NamedTuple):
+    """The shop's events in order of time. Time is measured in events, which suits any shop."""
 
-    def __init__(self, item: Ints, time: Ints, items: int) -> None:
-        order = sort_order(time)
-        self.times, self.items = time[order], item[order]
-        self._stride = np.int64(len(item) + 1)
-        self._keys = np.sort(self.items * self._stride + np.arange(len(item)))
-        self._firsts = np.searchsorted(self._keys, np.arange(items) * self._stride)
+    times: Ints  # [events], ascending
+    items: Ints  # [events], in the same order
+    offsets: Ints  # [items + 1]: where each item's events start in `positions`
+    positions: Ints  # [events]: indexes of `times`, grouped by item and ascending
 
-    def position(self, at: Ints) -> Ints:
-        return np.searchsorted(self.times, at, "right")
-
-    def look_back(self, end: Ints, share: float) -> Ints:
-        """An earlier position, never between events of one time."""
-        if not len(self.times):
-            return end
-        start = np.maximum(end - max(int(share * len(self.times)), 1), 0)
-        return np.searchsorted(self.times, self.times[start])
-
-    def counts(self, item: Ints, position: Ints) -> Ints:
-        """How many events each item had before each position."""
-        counts: Ints = (
-            np.searchsorted(self._keys, item * self._stride + position) - self._firsts[item]
-        )
-        return counts
-
-    def nth(self, item: Ints, number: Ints) -> Ints:
-        """The position of one of each item's events."""
-        index = np.clip(self._firsts[item] + number, 0, len(self._keys) - 1)
-        position: Ints = self._keys[index] % self._stride
-        return position
+    @staticmethod
+    def of(item: Ints, time: Ints, items: int) -> "Timeline":
+        order = np.argsort(time, kind="stable")
+        offsets = offsets_of(np.bincount(item, minlength=items))
+        return Timeline(time[order], item[order], offsets, _group(item[order], offsets))
 
 
 class Trending(Recommender[TrendingOptions]):
@@ -61,60 +54,117 @@ class Trending(Recommender[TrendingOptions]):
     name = "trending"
     options_type = TrendingOptions
 
-    def observe(self, log: EventLog) -> None:
-        super().observe(log)
-        history, items = log.history, len(log.items)
-        self.events = Timeline(history.item, history.time, items)
-        bought = log.first_purchases
-        self.purchases = Timeline(history.item[bought], history.time[bought], items)
-        self._charts: dict[int, tuple[Ints, Floats]] = {}
+    def index(self, log: EventLog) -> None:
+        super().index(log)
+        history, items, bought = log.history, len(log.items), log.first_purchases
+        self.purchases = Timeline.of(history.item[bought], history.time[bought], items)
+        # Best-seller lists at evenly spaced moments, each filled in when it is first needed.
+        self._orders = np.empty((_SNAPSHOTS + 1, items), np.int32)
+        self._scores = np.empty((_SNAPSHOTS + 1, items), np.float32)
+        self._filled: set[int] = set()
+        if log.timed:
+            self.events = Timeline.of(history.item, history.time, items)
+            # Nearly every request is about the present, so its features are counted once.
+            self._present = np.empty((len(_FEATURES), items), np.float32)
+            everything = np.arange(items, dtype=np.int32)
+            _count(self.purchases, self.events, log.newest, everything, self._present, 0)
 
-    def cells(self, query: Query) -> Ints:
-        return np.minimum(query.history.lengths, len(self.log.items)) + query.filters.k
+    def memory_per_row(self, k: int) -> int:
+        return 2 * k
 
-    def score(self, query: Query) -> Scores:
-        """Each row gets the newest of a fixed set of charts that ends by its moment."""
-        charts = self.purchases.position(query.at) * _CHARTS // max(len(self.purchases.times), 1)
-        parts = []
-        for chart in np.unique(charts):
-            rows = np.flatnonzero(charts == chart)
-            block = query if len(rows) == len(query) else query.take(rows)
-            part = in_one_order(*self._chart(int(chart)), block)
-            parts.append(Shortlist(rows[part.row], part.item, part.score))
-        joined = Shortlist.joined(parts)
-        return joined.select(sort_order(joined.row))
+    def score(self, context: Context) -> Scores:
+        return self._best_sellers(context.at, context.constraints)
 
-    def consult(self, query: Query) -> Opinion:
-        return TrendOpinion(self, query)
+    def candidates(self, context: Context, constraints: Constraints) -> ItemLists:
+        return self._best_sellers(context.at, constraints).items
 
-    def _chart(self, number: int) -> tuple[Ints, Floats]:
-        if number not in self._charts:
-            line, items = self.purchases, len(self.log.items)
-            end = number * len(line.times) // _CHARTS
-            start = line.look_back(np.array([end]), self.options.share)[0]
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return _FEATURES if self.log.timed else ()
+
+    def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
+        _features(
+            self.purchases, self.events, self._present, self.log.newest, context.at, candidates, out
+        )
+        np.log1p(out, out=out)
+
+    def _best_sellers(self, at: Ints, constraints: Constraints) -> ScoredLists:
+        """Each row gets the newest snapshot that ends by its moment."""
+        line, items = self.purchases, len(self.log.items)
+        snapshots = line.times.searchsorted(at, "right") * _SNAPSHOTS // max(len(line.times), 1)
+        for number in set(snapshots.tolist()) - self._filled:
+            end = number * len(line.times) // _SNAPSHOTS
+            start = _look_back(line.times, end, self.options.share)
             lately, ever = (np.bincount(line.items[s:end], minlength=items) for s in (start, 0))
-            scores = (lately + ever / (ever.max() + 1)).astype(np.float32)
-            self._charts[number] = np.argsort(-scores, kind="stable").astype(np.int32), scores
-        return self._charts[number]
+            self._scores[number] = lately + ever / (ever.max() + 1)
+            self._orders[number] = np.argsort(-self._scores[number], kind="stable")
+            self._filled.add(number)
+        return first_allowed_of(self._orders, self._scores, snapshots, constraints)
 
 
-class TrendOpinion(Opinion):
-    model: Trending
+@compiled
+def _group(items: Ints, offsets: Ints) -> Ints:
+    positions, free = np.empty(len(items), np.int64), offsets.copy()
+    for position, item in enumerate(items):
+        positions[free[item]] = position
+        free[item] += 1
+    return positions
 
-    def evidence(self, pairs: Pairs) -> list[Floats]:
-        """Recent counts, and how long ago an item first and last had an event."""
-        if not self.model.log.timed:
-            return []
-        order = sort_order(pairs.item)  # binary searches are much faster in order
-        row, item = pairs.row[order], pairs.item[order]
-        columns: list[Ints | Floats] = []
-        for line in (self.model.purchases, self.model.events):
-            end = line.position(self.query.at)
-            until = line.counts(item, end[row])
-            columns += [until - line.counts(item, line.look_back(end, s)[row]) for s in _SHARES]
-        scale = 1000 / len(line.times)
-        for number in (0 * until, until - 1):
-            columns.append(np.where(until > 0, end[row] - line.nth(item, number), 0) * scale)
-        values = np.empty((len(columns) + 1, len(pairs)), np.float32)
-        values[:, order] = [*columns, until]
-        return [*np.log1p(values)]
+
+@compiled
+def _below(values: Ints, start: Number, end: Number, bound: int) -> Number:
+    """The first index from `start` to `end` whose value is not below the bound."""
+    while start < end:
+        middle = (start + end) // 2
+        start, end = (middle + 1, end) if values[middle] < bound else (start, middle)
+    return start
+
+
+@compiled
+def _look_back(times: Ints, end: int, share: float) -> Number:
+    """The position a share of all events before `end`, never between events of one time."""
+    if not len(times):
+        return end
+    start = max(end - max(int(share * len(times)), 1), 0)
+    return _below(times, np.int64(0), start, times[start])
+
+
+@compiled
+def _count(
+    purchases: Timeline, events: Timeline, at: int, items: Ints, out: Floats, column: int
+) -> None:
+    """The features of `items` as of one moment, into `out` from `column` on."""
+    for kind, line in enumerate((purchases, events)):
+        times, offsets, positions = line.times, line.offsets, line.positions
+        now = _below(times, np.int64(0), len(times), at + 1)
+        starts = [_look_back(times, now, share) for share in _WINDOWS]
+        for n, item in enumerate(items):
+            c, first = column + n, offsets[item]
+            end = _below(positions, first, offsets[item + 1], now)
+            for window, start in enumerate(starts):
+                out[3 * kind + window, c] = end - _below(positions, first, end, start)
+            if kind:
+                scale = 1000 / len(times)
+                out[6, c] = (now - positions[first]) * scale if end > first else 0
+                out[7, c] = (now - positions[end - 1]) * scale if end > first else 0
+                out[8, c] = end - first
+
+
+@compiled
+def _features(
+    purchases: Timeline,
+    events: Timeline,
+    present: Floats,
+    newest: int,
+    at: Ints,
+    candidates: ItemLists,
+    out: Floats,
+) -> None:
+    for row, moment in enumerate(at):
+        start, end = candidates.offsets[row], candidates.offsets[row + 1]
+        if moment == newest or moment >= newest == events.times[-1]:
+            for feature in range(len(out)):
+                for c in range(start, end):
+                    out[feature, c] = present[feature, candidates.item[c]]
+        else:
+            _count(purchases, events, moment, candidates.item[start:end], out, start)

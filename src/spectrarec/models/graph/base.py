@@ -1,6 +1,5 @@
 """A graph network as a recommender: it scores from the final vectors of all nodes."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -8,14 +7,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from spectrarec.arrays import Ints, locate, sort_order
+from spectrarec.arrays import Ints, locate
 from spectrarec.data.events import EventLog
+from spectrarec.data.histories import Histories
 from spectrarec.data.ids import Vocabulary
+from spectrarec.models.contract import Model, State
 from spectrarec.models.graph.objective import Config, GraphNetwork, GraphObjective
-from spectrarec.models.graph.propagation import rows_at
+from spectrarec.models.graph.propagation import rows_at, weighted_sums
 from spectrarec.models.neural import NeuralRecommender
-from spectrarec.models.vectors import ItemTable
-from spectrarec.ranking.query import Query
+from spectrarec.models.saved_vectors import SavedVectors
+from spectrarec.pipeline.context import Context
 from spectrarec.training.loop import Objective
 
 
@@ -33,8 +34,8 @@ class GraphRecommender(NeuralRecommender[Config, GraphNetwork[Config]]):
     def objective(self) -> Objective:
         return GraphObjective(self.network, self.graph_log)
 
-    def observe(self, log: EventLog) -> None:
-        super().observe(log)
+    def index(self, log: EventLog) -> None:
+        super().index(log)
         self.graph_log = _only(log, self.members)
         self.network.connect(self.graph_log)
         self.refresh()
@@ -44,36 +45,39 @@ class GraphRecommender(NeuralRecommender[Config, GraphNetwork[Config]]):
 
     def keep_vectors(self, nodes: Tensor) -> None:
         self.nodes = nodes
-        self.items = ItemTable(nodes[len(self.members) :], self.log.best_sellers)
+        self.keep_items(nodes[len(self.members) :])
 
-    def user_vectors(self, query: Query) -> Tensor:
-        query = replace(query, users=locate(self.members, query.users))
-        vectors = rows_at(self.nodes, np.maximum(query.users, 0))
-        if len(rows := np.flatnonzero(query.fresh | (query.users < 0))):
-            vectors[rows] = self.fold_in(query.take(rows))
+    def encode(self, context: Context) -> Tensor:
+        nodes = locate(self.members, context.users)
+        vectors = rows_at(self.nodes, np.maximum(nodes, 0))
+        if len(rows := np.flatnonzero(context.fresh | (nodes < 0))):
+            vectors[rows] = self.fold_in(nodes[rows], context.history.take(rows))
         return vectors
 
-    def fold_in(self, query: Query) -> Tensor:
-        """A user's own vector, if any, plus the mean of their items'. `query.users` are nodes."""
-        history = query.history
-        known = torch.as_tensor(query.users >= 0, device=self.device)[:, None]
-        mean = self.items.profiles(history, 1 / history.lengths[history.row])
-        return mean + known * self.nodes[np.maximum(query.users, 0)]
+    def fold_in(self, nodes: Ints, history: Histories) -> Tensor:
+        """A user's own vector, unless their node is -1, plus the mean of their items'."""
+        known = torch.as_tensor(nodes >= 0, device=self.device)[:, None]
+        weights = 1 / history.lengths[history.row]
+        mean = weighted_sums(self.item_rows, history.item, history.offsets, weights)
+        return mean + known * self.nodes[np.maximum(nodes, 0)]
 
-    def state(self) -> dict[str, Tensor]:
+    def as_source(self) -> Model[Any]:
+        return SavedVectors.of(self.name, self.log, self.members, self.nodes.cpu().numpy())
+
+    def state(self) -> State:
         # With the final vectors saved too, loading needs no graph.
-        return super().state() | {"vectors": self.nodes, "members": torch.tensor(self.members)}
+        return {**super().state(), "vectors": self.nodes.cpu().numpy(), "members": self.members}
 
-    def restore(self, log: EventLog, state: Mapping[str, Tensor]) -> None:
+    def restore(self, log: EventLog, state: State) -> None:
         self._log = log
-        self.restore_network(self.build(log, state["members"].numpy()), state)
-        self.keep_vectors(state["vectors"].to(self.device))
+        self.restore_network(self.build(log, state["members"]), state)
+        self.keep_vectors(torch.as_tensor(state["vectors"], device=self.device))
 
 
 def _most_active(log: EventLog, count: int | None) -> Ints:
     """Buyers first, since only they are trained on. Most visitors of a large shop link nothing."""
     bought = np.bincount(log.history.row[log.is_target], minlength=len(log.users))
-    return np.sort(sort_order(-np.sign(bought), -log.history.lengths)[:count])
+    return np.sort(np.lexsort((-log.history.lengths, bought == 0))[:count])
 
 
 def _only(log: EventLog, users: Ints) -> EventLog:

@@ -7,14 +7,13 @@ import torch
 from pydantic import model_validator
 from torch import Tensor
 
-from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.pairs import Pairs
 from spectrarec.models.base import Recommender
 from spectrarec.models.graph.propagation import Graph
 from spectrarec.options import Options, option
-from spectrarec.ranking.pairs import Pairs
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.topk import Scores
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.selection import Scores
 
 
 class CascadingRankOptions(Options):
@@ -35,32 +34,36 @@ class CascadingRank(Recommender[CascadingRankOptions]):
     name = "cascading-rank"
     options_type = CascadingRankOptions
 
-    def observe(self, log: EventLog) -> None:
-        super().observe(log)
+    def index(self, log: EventLog) -> None:
+        super().index(log)
         self._graphs = [Graph(log.matrix(b), self.device) for b in range(len(log.behaviors))]
 
-    def cells(self, query: Query) -> Ints:
-        return np.full(len(query), min(len(self.log.users) + len(self.log.items), 50_000))
+    @property
+    def answers_with_torch(self) -> bool:
+        return True
 
-    def score(self, query: Query) -> Scores:
+    def memory_per_row(self, k: int) -> int:
+        return min(len(self.log.users) + len(self.log.items), 50_000)
+
+    def score(self, context: Context) -> Scores:
         """Each column holds one user's scores for all users, then all items."""
         alpha, beta, users = self.options.alpha, self.options.beta, len(self.log.users)
         previous = None
         for behavior, graph in enumerate(self._graphs):
-            scores = self._seeds(query, behavior)
+            scores = self._seeds(context, behavior)
             anchor = alpha * scores + beta * (scores if previous is None else previous)
             for _ in range(self.options.rounds):
                 scores = torch.add(anchor, graph @ scores, alpha=1 - alpha - beta)
             previous = scores
         assert previous is not None
-        return previous[users:].T.contiguous()
+        return previous[users:].T.contiguous().cpu().numpy()
 
-    def _seeds(self, query: Query, behavior: int) -> Tensor:
-        history, users = query.history, len(self.log.users)
+    def _seeds(self, context: Context, behavior: int) -> Tensor:
+        history, users = context.history, len(self.log.users)
         chosen = history.behavior == behavior
-        own = Pairs.of(len(query), history.row[chosen], history.item[chosen])
-        seeds = np.zeros((users + len(self.log.items), len(query)), np.float32)
+        own = Pairs.of(len(context), history.row[chosen], history.item[chosen])
+        seeds = np.zeros((users + len(self.log.items), len(context)), np.float32)
         seeds[users + own.item, own.row] = 1 / own.lengths[own.row]
-        known = np.flatnonzero(query.users >= 0)
-        seeds[query.users[known], known] = 1
+        known = np.flatnonzero(context.users >= 0)
+        seeds[context.users[known], known] = 1
         return torch.as_tensor(seeds, device=self.device)

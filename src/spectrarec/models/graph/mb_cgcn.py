@@ -67,5 +67,5 @@ class MBCGCN(GraphRecommender[MBCGCNOptions]):
             log = self.graph_log
             first = replace(log.select(log.history.behavior == 0), behaviors=log.behaviors[:1])
             start = LightGCN(dim=self.options.dim, epochs=epochs, most_users=None)
-            start.train_anew(first, None, run.within("pretraining"))
+            start.train_from_scratch(first, None, run.within("pretraining"))
             self.network.embedding.copy_(start.network.embedding)

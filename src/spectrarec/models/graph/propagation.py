@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from spectrarec.arrays import Floats, Ints, rows_of
+from spectrarec.arrays import Floats, Ints
+from spectrarec.models.counting.weights import normalized
 
 _TINY = 1e-12
 _FEW_NODES = 0.2  # below this share, cutting rows out of a graph costs less than it saves
@@ -21,7 +22,7 @@ class Sparse:
     On a CPU that is four times as fast as torch's own sparse product.
     """
 
-    def __init__(self, matrix: csr_array, device: torch.device) -> None:
+    def __init__(self, matrix: csr_array, device: torch.device | str) -> None:
         self._columns = torch.as_tensor(matrix.indices, dtype=torch.int32, device=device)
         self._offsets = torch.as_tensor(matrix.indptr, dtype=torch.int32, device=device)
         self._values = torch.as_tensor(matrix.data, device=device)
@@ -37,22 +38,10 @@ class Sparse:
         )
 
 
-def inverse_root(degrees: np.ndarray) -> Floats:
-    scale: Floats = (1 / np.sqrt(np.maximum(degrees, 1))).astype(np.float32)
-    return scale
-
-
-def normalized(edges: csr_array) -> csr_array:
-    """Users by items, each edge divided by the roots of the degrees of its two ends."""
-    user_scale, item_scale = inverse_root(edges.sum(axis=1)), inverse_root(edges.sum(axis=0))
-    values = edges.data * user_scale[rows_of(np.diff(edges.indptr))] * item_scale[edges.indices]
-    return csr_array((values, edges.indices, edges.indptr), edges.shape)
-
-
 class Graph(Sparse):
     """The symmetrically normalised adjacency of users, then items."""
 
-    def __init__(self, edges: csr_array, device: torch.device) -> None:
+    def __init__(self, edges: csr_array, device: torch.device | str) -> None:
         self.item_degrees = np.bincount(edges.indices, minlength=edges.shape[1])
         of_users = normalized(edges)
         of_items = of_users.T.tocsr()
@@ -100,6 +89,12 @@ def rows_at(table: Tensor, nodes: Ints | None) -> Tensor:
     if nodes is None:
         return table
     return table.index_select(0, torch.as_tensor(nodes, device=table.device))
+
+
+def weighted_sums(table: Tensor, rows: Ints, offsets: Ints, weights: Floats) -> Tensor:
+    """Sum the weighted `rows` of the table between each offset and the next."""
+    matrix = csr_array((weights, rows, offsets), (len(offsets) - 1, len(table)))
+    return Sparse(matrix, table.device) @ table
 
 
 class _Propagation(torch.autograd.Function):

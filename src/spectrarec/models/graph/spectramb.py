@@ -7,17 +7,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from spectrarec.arrays import Ints
+from spectrarec.arrays import Ints, inverse_root
 from spectrarec.data.events import EventLog
+from spectrarec.data.histories import Histories
+from spectrarec.data.pairs import Pairs
 from spectrarec.models.graph.attention import AttentionKind, ContextAttention
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions
-from spectrarec.models.graph.propagation import Graph, inverse_root, layers
+from spectrarec.models.graph.propagation import Graph, layers, weighted_sums
 from spectrarec.models.graph.spectral import FilterKind, ViewFilter
-from spectrarec.models.vectors import weighted_sums
 from spectrarec.options import option
-from spectrarec.ranking.pairs import Pairs
-from spectrarec.ranking.query import Query
 
 _PUBLISHED = {
     "dim": 64,
@@ -145,20 +144,20 @@ class SpectraMB(GraphRecommender[SpectraMBOptions]):
         super().keep_vectors(nodes)
         self._item_layers: list[Tensor] | None = None
 
-    def fold_in(self, query: Query) -> Tensor:
+    def fold_in(self, nodes: Ints, history: Histories) -> Tensor:
         """Run the network for just these users, with the items' layers held as they are.
 
         For a known user with no fresh event, this is exactly their trained vector.
         """
-        network, history, rows = self.network, query.history, len(query)
-        known = torch.as_tensor(query.users >= 0, device=self.device)[:, None]
-        own = known * network.embedding[np.maximum(query.users, 0)]
+        network, rows = self.network, len(nodes)
+        known = torch.as_tensor(nodes >= 0, device=self.device)[:, None]
+        own = known * network.embedding[np.maximum(nodes, 0)]
         raw = []
         for index, item_layers in enumerate(self.item_layers()):
             in_view = (history.behavior == index) | (index == len(self.log.behaviors))
             edges = Pairs.of(rows, history.row[in_view], history.item[in_view])
             weights = inverse_root(edges.lengths)[edges.row]
-            own_layers = weighted_sums(item_layers, edges.item, edges.lengths, weights)
+            own_layers = weighted_sums(item_layers, edges.item, edges.offsets, weights)
             own_layers = own_layers.view(rows, self.options.layers, -1)
             if self.options.unit_layers:
                 own_layers = functional.normalize(own_layers, dim=2)

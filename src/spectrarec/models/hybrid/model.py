@@ -1,29 +1,28 @@
-"""The default model: sources propose and score candidates, and a small ranker orders them."""
+"""The default model: sources find candidates and describe them, and a ranker orders them."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from itertools import zip_longest
+from typing import Any
 
-import numpy as np
-from torch import Tensor
-
-from spectrarec.arrays import Ints
+from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
-from spectrarec.errors import InputError
+from spectrarec.errors import InputError, ModelFolderError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.base import Recommender
-from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.hybrid.candidates import cells_for, gather
+from spectrarec.models.contract import Model, State, part_of
 from spectrarec.models.hybrid.options import HybridOptions
-from spectrarec.models.hybrid.ranker import Ranker
-from spectrarec.models.hybrid.teacher import CHECKING_USERS, Teacher
-from spectrarec.models.neural import part_of
 from spectrarec.models.registry import create
+from spectrarec.models.saved_vectors import SavedVectors
 from spectrarec.models.vectors import VectorRecommender
-from spectrarec.models.verdict import beside_simple_rules
-from spectrarec.ranking.pairs import Pairs, Shortlist
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.topk import Scores
+from spectrarec.pipeline.candidates import OWN_EVENTS, retrieve
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.features import compute_features, feature_names
+from spectrarec.pipeline.lists import ItemLists
+from spectrarec.pipeline.ranker import Ranker, Weights
+from spectrarec.pipeline.selection import Scores
+from spectrarec.storage.saved import SavedModel
 from spectrarec.training.run import Run
+
+_RANKER = "ranker."
 
 
 class Hybrid(Recommender[HybridOptions]):
@@ -31,82 +30,59 @@ class Hybrid(Recommender[HybridOptions]):
 
     name = "hybrid"
     options_type = HybridOptions
-    sources: list[Recommender[Any]]
-    ranker: Ranker | None  # None with too few purchases; the one source then stands in
 
-    def cells(self, query: Query) -> Ints:
-        return cells_for(query, self.options.candidates)
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name in self.options.source_options:  # a bad option is refused now, not in `fit`
+            self.options.source(name)
+        self.sources: list[Model[Any]] = []
+        self.quota = 0  # the candidates that each source adds
+        self.ranker: Ranker | None = None  # None with too few purchases; one source then stands in
 
-    def score(self, query: Query) -> Scores:
+    @property
+    def trains_with_torch(self) -> bool:
+        return True
+
+    def train(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
+        from spectrarec.models.hybrid.trainer import HybridTrainer  # it imports torch
+
+        HybridTrainer(self, log, valid, run).train()
+
+    def index(self, log: EventLog) -> None:
+        super().index(log)
+        for source in self.sources:
+            source.index(log)
+
+    def assemble(self, log: EventLog, sources: list[Model[Any]], ranker: Ranker | None) -> None:
+        """Answer with sources that have indexed `log` already."""
+        self._log, self.sources, self.ranker = log, sources, ranker
+
+    @property
+    def answers_with_torch(self) -> bool:
+        return any(source.answers_with_torch for source in self.sources)
+
+    def memory_per_row(self, k: int) -> int:
+        return 64 * (OWN_EVENTS + len(self.sources) * max(self.quota, k))
+
+    def score(self, context: Context) -> Scores:
         if self.ranker is None:
-            return self.sources[0].score(query)
-        pairs, tables = gather(self.sources, query, self.options.candidates)
-        chances = self.ranker(np.concatenate(tables).T, pairs.row, pairs.rows)
-        return Shortlist(pairs.row, pairs.item, chances.cpu().numpy())
+            return self.sources[0].score(context)
+        return self.ranker.score(*self.ranker_input(context))
 
-    def observe(self, log: EventLog) -> None:
-        super().observe(log)
-        for source in self.sources:
-            source.observe(log)
+    def ranker_input(self, context: Context) -> tuple[ItemLists, Floats]:
+        """The candidates, and their [features, candidates]: in training and in answering."""
+        behaviors = len(self.log.behaviors)
+        candidates = retrieve(self.sources, context, behaviors, self.quota)
+        return candidates, compute_features(self.sources, context, candidates)
 
-    def learn(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
-        self.sources = self.sources_for(log)
-        teacher = Teacher(self.sources, self.options, log, run)
-        self.ranker = teacher.new_ranker(valid)
-        if self.ranker is None:
-            self.sources = [teacher.best_simple_source(valid)]
-            self.validation = {"stand_in": self.sources[0].name}
-        elif valid is None:
-            self.curve = teacher.train_apart(self.ranker)
-            self.observe(teacher.first_visible)
-            self.validation = beside_simple_rules(self, teacher.checked_purchases())
-            self.curve += teacher.train_on_all(self.ranker)
-        self._log = log
-        for source in self.sources:
-            source.absorb(log, run.within(source.name))
-        if self.ranker is not None and valid is not None:
-            valid = valid.sample(CHECKING_USERS, run.rng("validation"))
-            self.curve = teacher.train_against(self.ranker, valid)
-            self.validation = beside_simple_rules(self, valid)
-        self.curve = [epoch for source in self.sources for epoch in source.curve] + self.curve
+    def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
+        """That of the first source which has one. Shared buyers are the most telling."""
+        sources = sorted(self.sources, key=lambda source: source.name != "cobought")
+        said = zip(*(source.reasons(context, lists) for source in sources), strict=True)
+        return [next(filter(None, reasons), None) for reasons in said]
 
-    def sources_for(self, log: EventLog) -> list[Recommender[Any]]:
-        ordered = log.timed and log.history.moments_after.any()
-        sources = [self.options.source(name) for name in self.options.sources]
-        for source in sources:
-            source.device = self.device
-        sources = [source for source in sources if ordered or not source.needs_time]
-        if not sources:
-            raise InputError("Each of the sources needs timestamps, and this log has none.")
-        return sources
-
-    def pack(self) -> tuple[dict[str, Any], dict[str, bytes]]:
-        """With each source's options in full, so that new defaults break no saved model."""
-        manifest, parts = super().pack()
-        sources = {source.name: source.options.model_dump(mode="json") for source in self.sources}
-        return manifest | {"sources": sources}, parts
-
-    def unpack(self, manifest: Mapping[str, Any], parts: Mapping[str, bytes], device: str) -> Self:
-        self.sources = [create(name, **options) for name, options in manifest["sources"].items()]
-        return super().unpack(manifest, parts, device)
-
-    def state(self) -> dict[str, Tensor]:
-        parts = {source.name: source.state() for source in self.sources}
-        parts["ranker"] = {} if self.ranker is None else self.ranker.state_dict()
-        return {f"{part}.{name}": t for part, state in parts.items() for name, t in state.items()}
-
-    def restore(self, log: EventLog, state: Mapping[str, Tensor]) -> None:
-        self._log, self.ranker = log, None
-        if weights := part_of(state, "ranker."):
-            self.ranker = Ranker(len(weights["center"]), self.options.width)
-            self.ranker.load_state_dict(weights)
-            self.ranker.to(self.device)
-        for source in self.sources:
-            source.device = self.device
-            source.restore(log, part_of(state, f"{source.name}."))
-
-    def vectors(self) -> tuple[Tensor, Tensor]:
-        source = self._embedding_source()
+    def vectors(self) -> tuple[Floats, Floats]:
+        source = self._vector_source()
         if source is None:
             cause = (
                 "its sources have none" if self.ranker else "it had too few purchases to learn from"
@@ -115,22 +91,60 @@ class Hybrid(Recommender[HybridOptions]):
         return source.vectors()
 
     def similarity(self, items: Ints) -> Scores:
-        source = self._embedding_source()
+        source = self._vector_source()
         return super().similarity(items) if source is None else source.similarity(items)
 
-    def reasons(self, query: Query, pairs: Pairs) -> list[str | None]:
-        """The first source with something to say, the most telling first."""
-        sources = sorted(self.sources, key=lambda source: source.name != "cobought")
-        said = zip(*(source.reasons(query, pairs) for source in sources), strict=True)
-        return [next(filter(None, reasons), None) for reasons in said]
-
-    def _embedding_source(self) -> Recommender[Any] | None:
+    def _vector_source(self) -> Model[Any] | None:
         """A graph model, unless it left users out, and with them some items' only links."""
 
-        def preference(source: Recommender[Any]) -> int:
-            if not isinstance(source, GraphRecommender):
+        def preference(source: Model[Any]) -> int:
+            if not isinstance(source, SavedVectors):
                 return 1
             return 2 if len(source.members) == len(self.log.users) else 0
 
         sources = [source for source in self.sources if isinstance(source, VectorRecommender)]
         return max(sources, key=preference, default=None)
+
+    def state(self) -> State:
+        parts = {f"{source.name}.": source.state() for source in self.sources}
+        parts[_RANKER] = self.ranker.weights._asdict() if self.ranker else {}
+        return {prefix + name: a for prefix, state in parts.items() for name, a in state.items()}
+
+    def to_saved(self) -> SavedModel:
+        """With each source's options in full, so that new defaults break no saved model."""
+        saved = super().to_saved()
+        sources = {
+            source.name: None
+            if isinstance(source, SavedVectors)
+            else source.options.model_dump(mode="json")
+            for source in self.sources
+        }
+        features = self.ranker.feature_names if self.ranker else ()
+        manifest = {**saved.manifest, "sources": sources, "quota": self.quota, "features": features}
+        return SavedModel(manifest, saved.log, saved.state)
+
+    def _restore_saved(self, saved: SavedModel, device: str) -> None:
+        self.sources = [
+            SavedVectors(name) if options is None else create(name, **options)
+            for name, options in saved.manifest["sources"].items()
+        ]
+        self.quota = saved.manifest["quota"]
+        super()._restore_saved(saved, device)
+        if names := tuple(saved.manifest["features"]):
+            _require_same_features(names, feature_names(self.sources))
+            self.ranker = Ranker(names, Weights(**part_of(saved.state, _RANKER)))
+
+    def restore(self, log: EventLog, state: State) -> None:
+        self._log = log
+        for source in self.sources:
+            source.device = self.device
+            source.restore(log, part_of(state, f"{source.name}."))
+
+
+def _require_same_features(saved: tuple[str, ...], computed: tuple[str, ...]) -> None:
+    for number, (theirs, ours) in enumerate(zip_longest(saved, computed), 1):
+        if theirs != ours:
+            raise ModelFolderError(
+                f"The saved ranker's feature {number} is {theirs!r}, but this spectrarec computes "
+                f"{ours!r} there. Use the version that saved the model, or train it again."
+            )

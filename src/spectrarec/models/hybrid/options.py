@@ -6,17 +6,17 @@ from pydantic import field_validator, model_validator
 
 from spectrarec.errors import listing
 from spectrarec.models.base import Recommender
-from spectrarec.models.registry import create
+from spectrarec.models.registry import create, require_known
 from spectrarec.options import option
 from spectrarec.training.options import LoopOptions
 
 COUNTING_SOURCES = ("recent", "trending", "itemknn", "cobought", "nextitem", "svd")
-NEURAL_SOURCES = ("spectramb", "sasrec")
+DEFAULT_SOURCES = (*COUNTING_SOURCES, "spectramb")
 # As a source, a model gets less time than on its own.
 _AS_SOURCE: dict[str, dict[str, Any]] = {
     "cobought": {"neighbors": 40},
     "svd": {"dim": 64},
-    "spectramb": {"dim": 64, "epochs": 5, "most_steps": 10, "validation_users": 2000},
+    "spectramb": {"dim": 64, "epochs": 3, "most_steps": 10, "validation_users": 1000},
     "sasrec": {"epochs": 20, "most_steps": 250, "patience": 2, "validation_users": 2000},
 }
 
@@ -31,7 +31,7 @@ class HybridOptions(LoopOptions):
         "batch_size": 64,
         "learning_rate": 4e-3,
         "weight_decay": 6.0,
-        "averaging": 1.0,
+        "averaging": 0.3,
     }
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": {"sources": COUNTING_SOURCES, "examples": 20_000}
@@ -39,25 +39,40 @@ class HybridOptions(LoopOptions):
 
     preset: str = option(
         "default",
-        "`fast` leaves out the neural sources, and hides fewer purchases.",
+        "`fast` leaves out SpectraMB, and holds out fewer purchases.",
         pattern="^(default|fast)$",
     )
     sources: tuple[str, ...] = option(
-        COUNTING_SOURCES + NEURAL_SOURCES,
+        DEFAULT_SOURCES,
         "The models that propose and score candidates. Those that need timestamps are passed "
         "over in a log without any.",
         min_length=1,
     )
     source_options: dict[str, dict[str, Any]] = option(
-        {}, "Options by source, as in `--set source_options.spectramb.dim=256`."
+        {},
+        "Options by source, as in `--set source_options.spectramb.dim=256`. A model that is "
+        "named here joins the default sources.",
     )
-    candidates: int = option(
-        25, "Untouched items that each source proposes, or K if more.", ge=1, tune=(15, 25, 50)
+    candidates: int | None = option(
+        None,
+        "Untouched items that each source adds to the candidates, or K if more. By default 25, "
+        "or 50 where most purchases are of untouched items.",
+        ge=1,
+        tune=(15, 25, 50),
     )
     width: int = option(64, "The width of the ranker's first layer.", ge=2, tune=(32, 64, 128))
     examples: int = option(
-        30_000, "Hide purchases until the ranker has about this many lists to learn from.", ge=1
+        30_000, "Hold out purchases until the ranker has about this many lists to learn from.", ge=1
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _add_configured_sources(cls, given: Any) -> Any:
+        """Unless `sources` or a preset lists them, a model that is given options is a source."""
+        configured = given.get("source_options") if isinstance(given, dict) else None
+        if isinstance(configured, dict) and given.get("preset", "default") == "default":
+            return {"sources": [*dict.fromkeys([*DEFAULT_SOURCES, *configured])], **given}
+        return given
 
     @field_validator("sources", mode="before")
     @classmethod
@@ -73,7 +88,7 @@ class HybridOptions(LoopOptions):
         if strays := set(self.source_options) - set(self.sources):
             raise ValueError(f"source_options names {listing(strays)}, which sources does not")
         for name in self.sources:
-            self.source(name)
+            require_known(name)
         return self
 
     def source(self, name: str) -> Recommender[Any]:

@@ -1,26 +1,25 @@
 """A sequence encoder as a recommender. It keeps nothing per user, so guests cost nothing extra."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spectrarec.arrays import Floats, Ints, distinct
+from spectrarec.arrays import Floats, distinct, offsets_of
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
-from spectrarec.models.contract import Opinion
+from spectrarec.models.contract import State
 from spectrarec.models.neural import NeuralRecommender
 from spectrarec.models.sequential.encoder import NO_SCORE, Encoder, Shape
 from spectrarec.models.sequential.objective import SequenceObjective
 from spectrarec.models.sequential.options import SequenceOptions
 from spectrarec.models.sequential.windows import Windows
-from spectrarec.models.vectors import ItemTable, VectorOpinion, below_best
-from spectrarec.ranking.pairs import Pairs
-from spectrarec.ranking.query import Query
-from spectrarec.ranking.topk import Scores
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, scores_of
+from spectrarec.pipeline.selection import Scores
 from spectrarec.training.loop import Objective
 
 Config = TypeVar("Config", bound=SequenceOptions)
@@ -49,23 +48,24 @@ class SequenceRecommender(NeuralRecommender[Config, Encoder]):
     def objective(self) -> Objective:
         return self.objective_type(self.network, self.log)
 
-    def observe(self, log: EventLog) -> None:
-        super().observe(log)
+    def index(self, log: EventLog) -> None:
+        super().index(log)
         self.refresh()
 
     def refresh(self) -> None:
-        self.items = ItemTable(self.network.items, self.log.best_sellers)
+        self.keep_items(self.network.items)
 
-    def cells(self, query: Query) -> Ints:
-        return super().cells(query) + 2 * self.network.shape.window * self.options.dim
+    def memory_per_row(self, k: int) -> int:
+        return super().memory_per_row(k) + 2 * self.network.shape.window * self.options.dim
 
-    def read(self, query: Query) -> tuple[Tensor, Windows, Tensor | None]:
+    @torch.no_grad()
+    def read(self, context: Context) -> tuple[Tensor, Windows, Tensor | None]:
         """Each row's vector, its window, and the pointer's score for the item at each position."""
         network = self.network
-        windows = Windows.newest(query.past, network.shape.window, self.options.causal)
+        windows = Windows.newest(context.past, network.shape.window, self.options.causal)
         inputs = network.embed(windows)
         states = network(windows, inputs)
-        place = np.arange(len(query)), windows.last, np.full(len(query), self.log.target_index)
+        place = np.arange(len(context)), windows.last, np.full(len(context), self.log.target_index)
         vectors = network.queries(states, *place)
         vectors *= torch.as_tensor(windows.real.any(1, keepdims=True), device=self.device)
         if network.pointer is None:
@@ -78,28 +78,40 @@ class SequenceRecommender(NeuralRecommender[Config, Encoder]):
         totals = (same.to(pointed.dtype) @ (pointed - best).exp()[..., None]).squeeze(2)
         return vectors, windows, (totals.log() + best).clamp(min=NO_SCORE)
 
-    def user_vectors(self, query: Query) -> Tensor:
-        return self.read(query)[0]
+    def encode(self, context: Context) -> Tensor:
+        return context.once(self.read)[0]
 
-    def score(self, query: Query) -> Scores:
-        vectors, windows, pointed = self.read(query)
-        scores = vectors @ self.items.columns
+    @torch.no_grad()
+    def score(self, context: Context) -> Scores:
+        vectors, windows, pointed = self.read(context)
+        scores = vectors @ self.item_columns
         if pointed is not None:
             items = torch.as_tensor(windows.item, dtype=torch.int64, device=self.device)
             scores.scatter_(1, items, torch.logaddexp(scores.gather(1, items), pointed))
-        return scores
+        return scores.cpu().numpy()
 
-    def consult(self, query: Query) -> Opinion:
-        return SequenceOpinion(self, query)
+    @property
+    def feature_names(self) -> Sequence[str]:
+        pointer = () if self.network.pointer is None else ("pointer_below_best",)
+        return (*super().feature_names, *pointer)
 
-    def state(self) -> dict[str, Tensor]:
+    def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
+        super().features(context, candidates, out)
+        _, windows, pointed = context.once(self.read)
+        if pointed is not None:
+            gaps = (pointed - pointed.amax(1, keepdim=True)).clamp(min=-10).cpu().numpy()
+            offsets = offsets_of(windows.real.sum(1))
+            in_window = ScoredLists.of(offsets, windows.item[windows.real], gaps[windows.real])
+            out[-1] = scores_of(candidates, in_window, len(self.log.items))
+
+    def state(self) -> State:
         shape = self.network.shape
-        return super().state() | {"shape": torch.tensor([shape.window, shape.repeats])}
+        return {**super().state(), "shape": np.array([shape.window, shape.repeats])}
 
-    def restore(self, log: EventLog, state: Mapping[str, Tensor]) -> None:
+    def restore(self, log: EventLog, state: State) -> None:
         window, repeats = state["shape"].tolist()
         self.restore_network(self.build(log, Shape(window, bool(repeats))), state)
-        self.observe(log)
+        self.index(log)
 
     def _shape_for(self, log: EventLog) -> Shape:
         options, lengths = self.options, log.history.lengths
@@ -111,22 +123,3 @@ class SequenceRecommender(NeuralRecommender[Config, Encoder]):
         return Shape(
             options.window or window, options.repeat and options.loss == "softmax" and repeats
         )
-
-
-class SequenceOpinion(VectorOpinion):
-    def __init__(self, model: SequenceRecommender[Config], query: Query) -> None:
-        vectors, self.windows, self.pointed = model.read(query)
-        super().__init__(model, query, vectors[:, None])
-
-    def evidence(self, pairs: Pairs) -> list[Floats]:
-        columns = super().evidence(pairs)
-        if self.pointed is None:
-            return columns
-        row, position = np.nonzero(self.windows.real)
-        pointed = np.full(len(pairs) + 1, NO_SCORE, np.float32)
-        found = pairs.find(row, self.windows.item[row, position])
-        pointed[found] = self.pointed.cpu().numpy()[row, position]
-        return [
-            *columns,
-            np.maximum(below_best(pairs, pointed[:-1]), -10) * (pointed[:-1] > NO_SCORE),
-        ]

@@ -9,11 +9,10 @@ from spectrarec.arrays import (
     Ints,
     batches_within,
     offsets_of,
-    places,
+    positions_in_row,
+    ranges,
     rows_of,
     run_starts,
-    sort_order,
-    spans,
 )
 from spectrarec.data.events import EventLog
 from spectrarec.models.sequential.options import SequenceOptions
@@ -76,15 +75,15 @@ class Examples:
         """Batches of windows. With all positions, a batch's windows are of similar length."""
         chosen: Ints = rng.permutation(len(self))
         if self.options.windows_per_user:
-            chosen = chosen[sort_order(self._users[chosen])]
-            chosen = chosen[places(self._users[chosen]) < self.options.windows_per_user]
+            chosen = chosen[np.argsort(self._users[chosen], kind="stable")]
+            chosen = chosen[positions_in_row(self._users[chosen]) < self.options.windows_per_user]
             chosen = rng.permutation(chosen)
         # Every step updates all item vectors, so a large catalogue joins several batches into one.
         events = self.options.batch_size * (1 if self.options.all_positions else self.size)
         joined = max(len(self.log.items) // (_ITEMS_PER_EVENT * events), 1)
         size, most = joined * self.options.batch_size, self.options.most_steps
         if self.options.all_positions:
-            chosen = chosen[sort_order(self._lengths[chosen])]
+            chosen = chosen[np.argsort(self._lengths[chosen], kind="stable")]
             parts = batches_within(self._lengths[chosen], size)
             batches = [chosen[parts[index]] for index in rng.permutation(len(parts))]
         else:
@@ -96,10 +95,10 @@ class Examples:
         pad_to = None if self.options.causal else self.size
         windows = Windows.before(history, ends, self._lengths[chosen], pad_to)
         cut_counts = self._first_cut[chosen + 1] - self._first_cut[chosen]
-        cuts = spans(self._first_cut[chosen], cut_counts)
+        cuts = ranges(self._first_cut[chosen], cut_counts)
         counts = self._label_counts[cuts]
         cut, window = np.repeat(cuts, counts), np.repeat(rows_of(cut_counts), counts)
-        label = spans(self._first_label[cuts], counts)
+        label = ranges(self._first_label[cuts], counts)
         beyond = np.maximum(label - self._first_label[cut] - self._in_moment[cut] + 1, 0)
         event = self._labels[label]
         weight = np.where(self.log.is_target[event], 1, self.options.auxiliary_weight) / (

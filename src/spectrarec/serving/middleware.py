@@ -10,7 +10,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from spectrarec.serving.metrics import REQUESTS, SECONDS
-from spectrarec.serving.schemas import MAX_BODY_BYTES, Refusal
+from spectrarec.serving.schemas import MAX_BODY_BYTES, HTTPError
 
 _OPEN_PATHS = frozenset({"/", "/health/live", "/health/ready", "/docs", "/openapi.json"})
 _SECONDS_FOR_A_BODY = 10
@@ -23,7 +23,7 @@ def json_response(content: Any, status: int = 200) -> Response:
     return Response(body, status, _HEADERS.get(status), "application/json")
 
 
-class Gate:
+class AdmissionMiddleware:
     def __init__(self, app: ASGIApp, api_key: str | None, max_pending: int) -> None:
         self.app, self.max_pending, self.pending = app, max_pending, 0
         self.key = api_key.encode() if api_key else None
@@ -40,8 +40,8 @@ class Gate:
 
         try:
             await self._admit(scope, receive, send_noting_status)
-        except Refusal as refusal:
-            await json_response(refusal.problem, refusal.status)(scope, receive, send_noting_status)
+        except HTTPError as error:
+            await json_response(error.problem, error.status)(scope, receive, send_noting_status)
         finally:
             # The route's pattern, not the path, which would make a label of every id.
             route = getattr(scope.get("route"), "path", "other")
@@ -50,13 +50,15 @@ class Gate:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self.key and scope["path"] not in _OPEN_PATHS and not self._has_key(scope, self.key):
-            raise Refusal(401, "Send the API key as `Authorization: Bearer KEY`.", "Authorization")
+            raise HTTPError(
+                401, "Send the API key as `Authorization: Bearer KEY`.", "Authorization"
+            )
         if not scope["path"].startswith("/v1/"):
             return await self.app(scope, receive, send)
-        # Read before it counts as pending, so that slow senders cannot use up the places.
+        # Read before it counts as pending, so that slow senders cannot take every pending slot.
         whole = [await _read_body(receive)]
         if self.pending >= self.max_pending:
-            raise Refusal(503, "The service is overloaded. Try again shortly.")
+            raise HTTPError(503, "The service is overloaded. Try again shortly.")
 
         async def replay() -> Message:
             return whole.pop() if whole else await receive()
@@ -83,8 +85,10 @@ async def _read_body(receive: Receive) -> Message:
                 message = await receive()
                 body += message.get("body", b"")
                 if len(body) > MAX_BODY_BYTES:
-                    raise Refusal(413, f"The body is larger than {MAX_BODY_BYTES:,} bytes.", "body")
+                    raise HTTPError(
+                        413, f"The body is larger than {MAX_BODY_BYTES:,} bytes.", "body"
+                    )
                 if not message.get("more_body"):
                     return {"type": "http.request", "body": bytes(body)}
     except TimeoutError:
-        raise Refusal(408, "The body took too long to arrive.", "body") from None
+        raise HTTPError(408, "The body took too long to arrive.", "body") from None

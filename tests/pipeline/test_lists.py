@@ -1,13 +1,14 @@
 import numpy as np
 import polars as pl
 import pytest
-import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spectrarec as sr
 from spectrarec.errors import DataWarning, InputError, NumericalError
-from spectrarec.ranking.pairs import Shortlist
+from spectrarec.pipeline.answer import answer
+from spectrarec.pipeline.lists import ScoredLists
+from spectrarec.pipeline.request import Request
 from tests.support import Fixed, listed, log_of, random_log
 
 ORDER = {"a": 4.0, "b": 3.0, "c": 2.0, "d": 1.0}
@@ -94,10 +95,12 @@ def test_at_hides_what_came_later():
 
 
 class Sparse(Fixed):
-    def score(self, query):
-        table = super().score(query).numpy()
-        row, item = np.indices(table.shape).reshape(2, -1)
-        return Shortlist(row, item, table.ravel())
+    def score(self, context):
+        table = super().score(context)[:, ::-1]
+        rows, items = table.shape
+        return ScoredLists.of(
+            np.arange(rows + 1) * items, np.tile(np.arange(items)[::-1], rows), table.ravel()
+        )
 
 
 @settings(derandomize=True, deadline=None, max_examples=80)
@@ -111,12 +114,12 @@ class Sparse(Fixed):
 )
 def test_top_k_equals_a_full_sort(seed, items, k, levels, allowed_share, kind):
     log, rng = (
-        random_log(users=12, items=items, events=25, seed=seed, timed=False),
+        random_log(users=12, items=items, events=max(25, items // 4), seed=seed, timed=False),
         np.random.default_rng(seed),
     )
     scores = rng.integers(levels, size=(len(log.users), len(log.items))) - levels // 2
     allowed = rng.random(len(log.items)) < allowed_share
-    lists = kind(log, torch.tensor(scores)).recommend(k=k, allow=log.items.ids.filter(allowed))
+    lists = kind(log, scores).recommend(k=k, allow=log.items.ids.filter(allowed))
     bought = log.matrix(log.target_index).toarray() > 0
     for row, user in enumerate(log.users.ids):
         best = [
@@ -137,3 +140,51 @@ def test_a_disliked_item_is_not_listed_by_default():
     model = sr.create("popular").fit(ratings)
     assert model.recommend("a")["item_id"].to_list() == ["w", "z"]
     assert "x" in model.recommend("a", exclude_seen="like")["item_id"]
+
+
+@pytest.mark.parametrize("name", ["hybrid", "itemknn", "trending"])
+def test_rows_with_different_filters_and_moments_share_a_request(trained, name):
+    model = trained(name)
+    log, items = model.log, model.log.items.text
+    options = [
+        {"deny": items[::2]},
+        {"k": 40, "explain": True},
+        {"allow": items[::7], "exclude_seen": "all"},
+        {"at": "2026-01-20", "deny": items[1::2]},
+        {"at": "last-event", "exclude_seen": "none", "k": 3},
+    ]
+    requests = [Request.of(log, np.array([n, -1]), **each) for n, each in enumerate(options)]
+    together, apart = answer(model, Request.stack(requests)), [answer(model, r) for r in requests]
+    for ours, theirs in zip(
+        together.lists, ScoredLists.stack([a.lists for a in apart]), strict=True
+    ):
+        assert np.array_equal(ours, theirs)
+    assert together.reasons == [reason for each in apart for reason in each.reasons]
+
+
+@pytest.mark.parametrize("timestamp", [None, "2026-06-01", "2099-01-01"])
+def test_one_users_fresh_event_changes_no_other_list(trained, timestamp):
+    model = trained("hybrid")
+    event = {"user_id": "user-2", "item_id": "tea-1", "behavior": "cart", "timestamp": timestamp}
+    with_event, without = model.recommend(events=[event]), model.recommend()
+    others = pl.col("user_id") != "user-2"
+    assert with_event.filter(others).equals(without.filter(others))
+    assert not with_event.equals(without)
+
+
+@pytest.mark.parametrize(
+    "events",
+    [
+        [{"item_id": " tea-3", "behavior": "View"}, {"item_id": "tea-4", "behavior": "cart"}],
+        [{"user_id": "guest", "item_id": "tea-3", "behavior": "cart", "timestamp": 1_767_300_000}],
+        [{"item_id": "tea-3", "behavior": "cart", "timestamp": "2026-02-01 10:00:00+02:00"}],
+        [{"item_id": "tea-3", "behavior": "cart", "timestamp": "31/01/2026 10:00"}],
+        [{"sku": "tea-3", "event": "cart"}],
+    ],
+)
+def test_fresh_events_as_dicts_equal_the_same_as_a_table(trained, events):
+    as_dicts, as_table = (
+        trained("hybrid").recommend("guest", events=e) for e in (events, pl.DataFrame(events))
+    )
+    assert as_dicts.equals(as_table)
+    assert "model" in as_dicts["source"]

@@ -15,7 +15,7 @@ def beside_simple_rules(model: Model[Any], valid: HeldOut) -> dict[str, Any]:
         return {}
     rules = [create(name) for name in SIMPLE_RULES]
     for rule in rules:
-        rule.observe(model.log)
+        rule.index(model.log)
     figures = {each.name: valid.measures(each, 10) for each in (model, *rules)}
     return {
         "users": len(valid),

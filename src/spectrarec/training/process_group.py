@@ -1,14 +1,15 @@
-"""The processes that train one model together. A team of one does nothing at all."""
+"""The processes that train one model together. A group of one exchanges nothing."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import torch
-from torch import Tensor, distributed
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     """Every member runs the same code, and takes its share of each batch."""
 
     rank: int = 0
@@ -18,15 +19,19 @@ class Team:
         """The mean over all members' items, given this member's mean over its own `count`."""
         if self.size == 1:
             return value
+        import torch
+
         totals = torch.tensor([value * count if count else 0, count], dtype=torch.float64)
-        distributed.all_reduce(totals)
+        torch.distributed.all_reduce(totals)
         return float(totals[0] / totals[1])
 
-    def sum_gradients(self, weights: Sequence[Tensor]) -> None:
+    def sum_gradients(self, weights: "Sequence[Tensor]") -> None:
         if self.size == 1:
             return
+        import torch
+
         parts = [torch.zeros_like(w) if w.grad is None else w.grad for w in weights]
         flat = torch.cat([part.flatten() for part in parts])
-        distributed.all_reduce(flat)
+        torch.distributed.all_reduce(flat)
         for weight, part in zip(weights, flat.split([w.numel() for w in weights]), strict=True):
             weight.grad = part.view_as(weight)

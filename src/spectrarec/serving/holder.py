@@ -9,15 +9,16 @@ from typing import Any
 from spectrarec.errors import SpectrarecError
 from spectrarec.models.base import Recommender
 from spectrarec.models.registry import load
+from spectrarec.pipeline.request import LAST_EVENT
 from spectrarec.serving.answers import answer_all
 from spectrarec.serving.metrics import MODEL_LOADS
-from spectrarec.serving.schemas import Ask, Event
+from spectrarec.serving.schemas import Event, RecommendBody
 
 logger = logging.getLogger("uvicorn.error")
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
-class ModelSlot:
+class ModelHolder:
     """A request reads `model` once, so no answer mixes two models."""
 
     def __init__(self, folder: Path, device: str) -> None:
@@ -58,12 +59,19 @@ class ModelSlot:
             return None
 
     def _load_warm(self) -> Recommender[Any]:
-        """The first requests build indexes and caches, so they are ours and not a visitor's."""
+        """First requests compile loops and fill caches, so they are ours and not a visitor's."""
         model = load(self.folder, self.device)
         log = model.log
-        event = Event.model_construct(item_id=log.items.text[0], behavior=log.behaviors[0])
-        known = Ask.model_construct(user_id=log.users.text[0], explain=True)
-        answer_all(model, [known, Ask(), Ask.model_construct(events=[event])])
+        user, item = log.users.text[0], log.items.text[0]
+        event = Event.model_construct(item_id=item, behavior=log.behaviors[0])
+        bodies = [
+            RecommendBody.model_construct(user_id=user, explain=True),
+            RecommendBody.model_construct(user_id=user, at=LAST_EVENT, deny=[item]),
+            RecommendBody.model_construct(events=[event]),
+            RecommendBody(),
+        ]
+        answer_all(model, bodies)
+        model.similar([item])
         return model
 
 

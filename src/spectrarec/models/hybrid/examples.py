@@ -1,0 +1,110 @@
+"""Building the ranker's training set: sources see a fold's visible events, and labels follow."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from spectrarec.arrays import Mask
+from spectrarec.data.events import EventLog
+from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.models.contract import Model
+from spectrarec.models.hybrid.folds import Fold
+from spectrarec.models.hybrid.model import Hybrid
+from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.models.neural import NeuralRecommender
+from spectrarec.pipeline.answer import blocks
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.features import feature_names
+from spectrarec.pipeline.lists import ItemLists
+from spectrarec.threads import parallel_map
+
+_USERS_PER_PORTION = 4000
+_WANTED_SHARES = (1, 0.5)  # of `examples`: from leave-last-out folds, and from global time splits
+
+_CANDIDATES = 1_440_000  # in `examples` lists
+_LIST_SIZES = (32, 256)
+
+
+class ExampleBuilder:
+    """Draws lists through the very code that answers requests."""
+
+    def __init__(
+        self,
+        model: Hybrid,
+        sources: list[Model[Any]],
+        log: EventLog,
+        plan: list[list[Fold]],
+        rng: np.random.Generator,
+    ) -> None:
+        self.model, self.sources, self.log, self.plan, self.rng = model, sources, log, plan, rng
+        lists = min(sum(len(fold.held) for folds in plan for fold in folds), model.options.examples)
+        self.list_size = int(np.clip(_CANDIDATES // lists, *_LIST_SIZES))
+        self.first_model = self._model_of(plan[0][0])  # every source takes part in the first fold
+        self.feature_names = feature_names(self.first_model.sources)
+
+    def from_folds(self) -> Iterator[TrainingSet]:
+        for folds, share in zip(self.plan, _WANTED_SHARES, strict=False):
+            missing = share * self.model.options.examples
+            for parts in (parts for fold in folds for parts in self._portions(fold)):
+                yield from parts
+                if (missing := missing - sum(map(len, parts))) <= 0:
+                    break
+
+    def from_held_out(self, model: Hybrid, held: HeldOut, discovery: Mask) -> list[TrainingSet]:
+        """In blocks, a list for each user who has a held-out purchase among their candidates."""
+        log, present = model.log, feature_names(model.sources)
+        columns = np.array(
+            [present.index(n) if n in present else -1 for n in self.feature_names], np.int64
+        )
+        requests = blocks(model, held.request(log, 1, exclude_seen="none"))
+        starts = np.cumsum([0, *map(len, requests)])
+        truth = replace(held.truth, keys=held.truth.keys[held.truth.item < len(log.items)])
+        offsets, items, rngs = (
+            truth.offsets,
+            truth.item.astype(np.int32),
+            self.rng.spawn(len(requests)),
+        )
+
+        def sample(block: int) -> TrainingSet:
+            context = Context.of(log, requests[block])
+            candidates, features = model.ranker_input(context)
+            purchases = ItemLists(offsets[starts[block] : starts[block + 1] + 1], items)
+            return TrainingSet.sample(
+                context,
+                candidates,
+                features,
+                columns,
+                purchases,
+                discovery[context.users],
+                self.list_size,
+                rngs[block],
+            )
+
+        return parallel_map(sample, range(len(requests)))
+
+    def _portions(self, fold: Fold) -> Iterator[list[TrainingSet]]:
+        """A large shop's fold holds more lists than are wanted."""
+        model = self.first_model if fold is self.plan[0][0] else self._model_of(fold)
+        portions = -(-len(fold.held) // _USERS_PER_PORTION) if model.sources else 0
+        for portion in range(portions):
+            held = fold.held.take(np.arange(len(fold.held)) % portions == portion)
+            yield self.from_held_out(model, held, fold.discovery)
+
+    def _model_of(self, fold: Fold) -> Hybrid:
+        """A model without a ranker, whose sources know only the fold's visible events."""
+        visible, model = self.log.select(fold.visible), copy.copy(self.model)
+        sources = [
+            copy.copy(s)
+            for s in self.sources
+            if fold.neural or not isinstance(s, NeuralRecommender)
+        ]
+
+        def indexed(source: Model[Any]) -> Model[Any]:
+            source.index(visible)
+            return source.as_source()
+
+        model.assemble(visible, [*map(indexed, sources)], None)
+        return model

@@ -1,0 +1,154 @@
+"""The ranker's training data: lists of candidates, with the held-out purchases as labels.
+
+Each list is a sample of one size from a user's candidates, so that a batch is one dense block.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spectrarec.arrays import Floats, Ints, Mask
+from spectrarec.jit import compiled, item_marks
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists, unmark
+
+_MOST_LABELS = 5  # a list weighs as its labels, up to this many
+_LABEL_SHARE = 4  # labels are certain of one place in this many
+_LEAST_RATE = 0.2
+_PADDING = -1e4
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    users: Tensor  # [lists]
+    features: Tensor  # [lists, size, features], in half precision; NaN where a source is absent
+    labels: Tensor  # [lists, size]: each candidate's weight in the loss
+    log_count: Tensor  # [lists, size]: the log of how many candidates each stands for
+
+    @classmethod
+    def sample(
+        cls,
+        context: Context,
+        candidates: ItemLists,
+        features: Floats,
+        columns: Ints,
+        purchases: ItemLists,
+        discovery: Mask,
+        size: int,
+        rng: np.random.Generator,
+    ) -> Self:
+        """A list for each row that has one of its `purchases` among its candidates.
+
+        Feature f is row `columns[f]` of `features`, or is absent if that is -1. A row marked in
+        `discovery` keeps only the candidates that its user has not touched.
+        """
+        marks = item_marks(context.constraints.items)
+        bought = _among(candidates, purchases.offsets, purchases.item, marks)
+        touched = _among(candidates, context.history.offsets, context.history.item, marks)
+        # The kind of candidate that is rarely bought, touched or untouched, is sampled thinly.
+        density = (np.bincount(touched, bought, 2) + 1) / (np.bincount(touched, minlength=2) + 1)
+        rates = np.maximum(np.sqrt(density / density.max()), _LEAST_RATE)
+        chosen, labels, log_count = _sample(
+            candidates.offsets, bought, touched, discovery, rates, size, rng.random(len(bought))
+        )
+        kept = labels.any(1)
+        table = torch.from_numpy(_gather(features, columns, chosen[kept])).half()
+        users, *weights = (torch.from_numpy(a[kept]) for a in (context.users, labels, log_count))
+        return cls(users, table, *weights)
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def take(self, lists: Ints, device: torch.device) -> Self:
+        index = torch.from_numpy(lists)
+        return type(self)(
+            *(getattr(self, f.name).index_select(0, index).to(device) for f in fields(self))
+        )
+
+    @property
+    def real(self) -> Tensor:
+        """[lists, size]: false for the padding of a short list."""
+        return self.log_count > _PADDING
+
+
+@compiled
+def _among(candidates: ItemLists, offsets: Ints, items: Ints, marks: Ints) -> Mask:
+    """Marks the candidates that are among the same row's `items`."""
+    found = np.empty(len(candidates.item), np.bool_)
+    for row in range(len(offsets) - 1):
+        own = items[offsets[row] : offsets[row + 1]]
+        for item in own:
+            marks[item] = 1
+        for c in range(candidates.offsets[row], candidates.offsets[row + 1]):
+            found[c] = marks[candidates.item[c]]
+        unmark(marks, own)
+    return found
+
+
+@compiled
+def _sample(
+    offsets: Ints,
+    bought: Mask,
+    touched: Mask,
+    discovery: Mask,
+    rates: Floats,
+    size: int,
+    draws: Floats,
+) -> tuple[Ints, Floats, Floats]:
+    """Each [rows, size]: the chosen candidates, their weights as labels, and their log counts.
+
+    The sample is stratified by `touched`, at the relative `rates`. Labels are drawn first, yet
+    count like the rest of their stratum: otherwise the softmax would be biased.
+    """
+    shape = len(offsets) - 1, size
+    chosen, labels = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
+    log_count = np.full(shape, _PADDING, np.float32)
+    for row in range(len(chosen)):
+        # By stratum, and by whether bought: the candidates that are left, and the places for them.
+        left, places = np.zeros((2, 2), np.int64), np.zeros((2, 2), np.int64)
+        for c in range(offsets[row], offsets[row + 1]):
+            left[int(touched[c]), int(bought[c])] += not (touched[c] and discovery[row])
+        counts, positives = (
+            (left[0, 0] + left[0, 1], left[1, 0] + left[1, 1]),
+            left[0, 1] + left[1, 1],
+        )
+        if not positives:
+            continue
+        share = rates[1] * counts[1] / (rates[0] * counts[0] + rates[1] * counts[1])
+        for_touched = min(
+            max(int(share * size), size - counts[0], 2), max(size - 2, size - counts[0]), counts[1]
+        )
+        sizes = min(size - for_touched, counts[0]), for_touched
+        for stratum in range(2):
+            certain = -(-left[stratum, 1] * min(size // _LABEL_SHARE, positives) // positives)
+            by_chance = left[stratum, 1] * sizes[stratum] // max(counts[stratum], 1)
+            places[stratum, 1] = min(max(certain, by_chance), sizes[stratum])
+            places[stratum, 0] = sizes[stratum] - places[stratum, 1]
+        weight, filled = min(positives, _MOST_LABELS) / (places[0, 1] + places[1, 1]), 0
+        for c in range(offsets[row], offsets[row + 1]):
+            stratum, label = int(touched[c]), int(bought[c])
+            if draws[c] * left[stratum, label] < places[stratum, label] and places[stratum, label]:
+                chosen[row, filled], labels[row, filled] = c, label * weight
+                log_count[row, filled] = np.log(counts[stratum] / sizes[stratum])
+                places[stratum, label] -= 1
+                filled += 1
+            left[stratum, label] -= 1
+    return chosen, labels, log_count
+
+
+@compiled
+def _gather(features: Floats, columns: Ints, chosen: Ints) -> Floats:
+    out = np.empty((len(chosen), chosen.shape[1], len(columns)), np.float32)
+    for row in range(len(chosen)):
+        for f, column in enumerate(columns):
+            for place, c in enumerate(chosen[row]):
+                out[row, place, f] = features[column, c] if column >= 0 else np.nan
+    return out

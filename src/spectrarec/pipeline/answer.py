@@ -1,0 +1,91 @@
+"""A request through every stage, in blocks of rows that are shared among threads."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from spectrarec.arrays import Mask
+from spectrarec.data.events import ITEM, USER, EventLog
+from spectrarec.data.ids import Vocabulary, take
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists, ScoredLists
+from spectrarec.pipeline.reasons import explain
+from spectrarec.pipeline.request import Request
+from spectrarec.pipeline.selection import Scores, top_k, with_fallback
+from spectrarec.threads import parallel_map
+
+ORIGINS = ("model", "popular-fallback")  # the values of a list's `source` column
+_ORIGINS = pl.Series("source", ORIGINS)
+_BLOCK_SIZE = 2_000_000  # numbers, so that a block stays in the processor's cache
+_MOST_ROWS = 4096
+
+
+class Scorer(Protocol):
+    @property
+    def log(self) -> EventLog: ...
+
+    def score(self, context: Context) -> Scores: ...
+
+    def reasons(self, context: Context, lists: ItemLists) -> list[str | None]: ...
+
+    def memory_per_row(self, k: int) -> int: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Answer:
+    lists: ScoredLists
+    fallback: Mask  # [entries]: added to fill a short list
+    reasons: list[str | None]  # [entries]; None in a row that asked for none
+
+    def to_frame(self, users: pl.Series, items: Vocabulary, with_reasons: bool) -> pl.DataFrame:
+        """`users` holds the id of each row."""
+        row = self.lists.row
+        columns = [
+            take(users, row).alias(USER),
+            items.take(self.lists.item).alias(ITEM),
+            pl.Series("score", self.lists.score),
+            pl.Series("rank", np.arange(1, len(row) + 1) - self.lists.offsets[row]),
+            take(_ORIGINS, self.fallback.view(np.uint8)),
+        ]
+        if with_reasons:
+            columns.append(pl.Series("reason", self.reasons, pl.String))
+        return pl.DataFrame(columns)
+
+
+def answer(model: Scorer, request: Request) -> Answer:
+    parts = parallel_map(partial(_answer_block, model), blocks(model, request))
+    if len(parts) == 1:
+        return parts[0]
+    return Answer(
+        ScoredLists.stack([part.lists for part in parts]),
+        np.concatenate([np.zeros(0, bool), *(part.fallback for part in parts)]),
+        [reason for part in parts for reason in part.reasons],
+    )
+
+
+def blocks(model: Scorer, request: Request) -> list[Request]:
+    """The request, in parts that are small enough to score at once."""
+    if len(request) == 1:
+        return [request]
+    rows = _BLOCK_SIZE // model.memory_per_row(int(request.k.max(initial=1)))
+    return request.split(min(max(rows, 1), _MOST_ROWS))
+
+
+def _answer_block(model: Scorer, request: Request) -> Answer:
+    context = Context.of(model.log, request)
+    constraints = context.constraints
+    if len(context.history.item):
+        # A row without events gets nothing from the model, and so gets the fallback.
+        k = constraints.k * (context.history.lengths > 0)
+        best = top_k(model.score(context), constraints._replace(k=k))
+    else:
+        best = ScoredLists.empty(len(context))
+    lists, fallback = with_fallback(best, model.log, constraints)
+    reasons: list[str | None] = [None] * len(fallback)
+    if np.count_nonzero(request.explain):
+        specific = model.reasons(context, lists.items)
+        reasons = explain(model.log, context, lists.items, fallback, specific, request.explain)
+    return Answer(lists, fallback, reasons)

@@ -1,0 +1,156 @@
+"""Rows of items, with or without scores, as flat arrays. Compiled loops take these as they are."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from spectrarec.arrays import Floats, Ints, offsets_of, positions_in_row, rows_of
+from spectrarec.jit import compiled, item_marks
+
+
+class ItemLists(NamedTuple):
+    """Row r holds the distinct items item[offsets[r] : offsets[r + 1]]."""
+
+    offsets: Ints  # [rows + 1], int64
+    item: Ints  # [entries], int32
+
+    @property
+    def row(self) -> Ints:
+        """[entries]"""
+        return rows_of(np.diff(self.offsets))
+
+
+class ScoredLists(NamedTuple):
+    """Items with a score each: a sparse matrix of rows by items, in any order within a row."""
+
+    offsets: Ints  # [rows + 1], int64
+    item: Ints  # [entries], int32
+    score: Floats  # [entries], float32
+
+    @staticmethod
+    def of(offsets: Ints, item: Ints, score: Floats) -> "ScoredLists":
+        """From arrays of any numeric type."""
+        return ScoredLists(
+            np.asarray(offsets, np.int64), np.asarray(item, np.int32), np.asarray(score, np.float32)
+        )
+
+    @staticmethod
+    def empty(rows: int) -> "ScoredLists":
+        return allocate(rows, 0)
+
+    @staticmethod
+    def stack(parts: "Sequence[ScoredLists]") -> "ScoredLists":
+        """The rows of all parts, one part after another."""
+        parts = [ScoredLists.empty(0), *parts]
+        return ScoredLists(
+            offsets_of(np.concatenate([part.lengths for part in parts])),
+            np.concatenate([part.item for part in parts]),
+            np.concatenate([part.score for part in parts]),
+        )
+
+    @property
+    def items(self) -> ItemLists:
+        return ItemLists(self.offsets, self.item)
+
+    @property
+    def lengths(self) -> Ints:
+        """[rows]"""
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def row(self) -> Ints:
+        """[entries]"""
+        return rows_of(self.lengths)
+
+    @property
+    def rank(self) -> Ints:
+        """[entries]: the position within the row, from 1."""
+        return positions_in_row(self.row) + 1
+
+    def take(self, rows: Ints) -> "ScoredLists":
+        return _take(self, rows.astype(np.int64))
+
+
+def union(first: ItemLists, second: ItemLists, items: int) -> ItemLists:
+    """Each row of `first`, and then what the same row of `second` adds to it."""
+    return _union(first, second, item_marks(items))
+
+
+def scores_of(wanted: ItemLists, scores: ScoredLists, items: int) -> Floats:
+    """[entries]: the score of each wanted item in the same row, or 0 if it has none."""
+    return _scores_of(wanted, scores, item_marks(items))
+
+
+@compiled
+def allocate(rows: int, entries: int) -> ScoredLists:
+    return ScoredLists(
+        np.zeros(rows + 1, np.int64), np.empty(entries, np.int32), np.empty(entries, np.float32)
+    )
+
+
+@compiled
+def trimmed(lists: ScoredLists) -> ScoredLists:
+    """Without the entries that were allocated and not filled."""
+    size = lists.offsets[-1]
+    return ScoredLists(lists.offsets, lists.item[:size], lists.score[:size])
+
+
+@compiled
+def mark(marks: Ints, lists: ItemLists, row: int) -> None:
+    """Set each of a row's items to its position in the row, from 1."""
+    for position, item in enumerate(lists.item[lists.offsets[row] : lists.offsets[row + 1]]):
+        marks[item] = position + 1
+
+
+@compiled
+def unmark(marks: Ints, items: Ints) -> None:
+    for item in items:
+        marks[item] = 0
+
+
+@compiled
+def row_of(lists: ItemLists, row: int) -> Ints:
+    return lists.item[lists.offsets[row] : lists.offsets[row + 1]]
+
+
+@compiled
+def _union(first: ItemLists, second: ItemLists, marks: Ints) -> ItemLists:
+    offsets = np.zeros(len(first.offsets), np.int64)
+    out, size = np.empty(len(first.item) + len(second.item), np.int32), 0
+    for row in range(len(offsets) - 1):
+        for lists in (first, second):
+            for item in row_of(lists, row):
+                out[size] = item
+                size += not marks[item]
+                marks[item] = 1
+        unmark(marks, out[offsets[row] : size])
+        offsets[row + 1] = size
+    return ItemLists(offsets, out[:size])
+
+
+@compiled
+def _scores_of(wanted: ItemLists, scores: ScoredLists, marks: Ints) -> Floats:
+    out = np.zeros(len(wanted.item), np.float32)
+    for row in range(len(wanted.offsets) - 1):
+        mark(marks, wanted, row)
+        for entry in range(scores.offsets[row], scores.offsets[row + 1]):
+            position = marks[scores.item[entry]]
+            if position:
+                out[wanted.offsets[row] + position - 1] = scores.score[entry]
+        unmark(marks, row_of(wanted, row))
+    return out
+
+
+@compiled
+def _take(lists: ScoredLists, rows: Ints) -> ScoredLists:
+    total = size = 0
+    for row in rows:
+        total += lists.offsets[row + 1] - lists.offsets[row]
+    out = allocate(len(rows), total)
+    for index, row in enumerate(rows):
+        for entry in range(lists.offsets[row], lists.offsets[row + 1]):
+            out.item[size], out.score[size] = lists.item[entry], lists.score[entry]
+            size += 1
+        out.offsets[index + 1] = size
+    return out

@@ -1,0 +1,163 @@
+"""The one request type. Python, the command, HTTP and evaluation all build it with `Request.of`."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Final, Self
+
+import numpy as np
+
+from spectrarec.arrays import Ints, Mask
+from spectrarec.data.behaviors import clean_name, require_behaviors
+from spectrarec.data.events import EventLog
+from spectrarec.data.histories import Histories
+from spectrarec.data.reading.times import parse_moment
+from spectrarec.errors import InputError, RequestError
+from spectrarec.pipeline.constraints import NO_FILTER
+
+LAST_EVENT: Final = "last-event"
+
+
+@dataclass(frozen=True, eq=False)
+class Request:
+    """A row per list. Each row has its own filters and moment, so any rows can share a request."""
+
+    users: Ints  # [rows]: positions in the model's log, or -1 for a guest
+    events: Histories | None  # fresh events, with a row per list
+    at: Ints  # [rows]: the moment of asking
+    k: Ints  # [rows]
+    exclude: Mask  # [rows, behaviours]: leave out the items on which the user did this
+    filter: Ints  # [rows]: a row of `allowed`, or NO_FILTER
+    allowed: Mask  # [filters, items]
+    explain: Mask  # [rows]
+
+    @classmethod
+    def of(
+        cls,
+        log: EventLog,
+        users: Ints,
+        k: int = 10,
+        *,
+        events: Histories | None = None,
+        allow: Any = None,
+        deny: Any = None,
+        exclude_seen: Any = None,
+        at: str | float | date | None = None,
+        explain: bool = False,
+    ) -> Self:
+        """The same question for each of `users`. `Recommender.recommend` describes the options."""
+        rows, users = len(users), users.astype(np.int64, copy=False)
+        allowed = _allowed_items(log, allow, deny)
+        return cls(
+            users,
+            events,
+            _moments(log, users, events, at),
+            np.full(rows, checked_k(log, k)),
+            _excluded_behaviors(log, exclude_seen)[None].repeat(rows, 0),
+            np.full(rows, 0 if len(allowed) else NO_FILTER),
+            allowed,
+            np.full(rows, bool(explain)),
+        )
+
+    @classmethod
+    def stack(cls, parts: Sequence[Self]) -> Self:
+        """The rows of all parts, one part after another."""
+        if len(parts) == 1:
+            return parts[0]
+        names = ("users", "at", "k", "exclude", "filter", "allowed", "explain")
+        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+        filters = np.array([len(part.allowed) for part in parts])
+        earlier = (filters.cumsum() - filters).repeat([*map(len, parts)])
+        columns["filter"] += earlier * (columns["filter"] != NO_FILTER)
+        events = None
+        if any(part.events for part in parts):
+            events = Histories.stack([part.events or Histories.empty(len(part)) for part in parts])
+        return cls(events=events, **columns)
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def split(self, size: int) -> list[Self]:
+        """Consecutive blocks of at most `size` rows."""
+        if 0 < len(self) <= size:
+            return [self]
+        starts = range(0, len(self), size)
+        return [self._take(np.arange(start, min(start + size, len(self)))) for start in starts]
+
+    def _take(self, rows: Ints) -> Self:
+        return type(self)(
+            self.users[rows],
+            self.events and self.events.take(rows),
+            self.at[rows],
+            self.k[rows],
+            self.exclude[rows],
+            self.filter[rows],
+            self.allowed,
+            self.explain[rows],
+        )
+
+
+def as_list(values: Any) -> list[Any]:
+    """One id or name, or any collection of them."""
+    if isinstance(values, list):
+        return values
+    if hasattr(values, "columns"):
+        raise InputError("Ids are given as a list or as one column, not as a whole table.")
+    if isinstance(values, os.PathLike) or (
+        isinstance(values, str) and values.endswith((".csv", ".parquet"))
+    ):
+        raise InputError(
+            f"Ids are given as a list, not as the file {values}. Read its column first."
+        )
+    if hasattr(values, "to_pylist"):  # Arrow, whose scalars are not Python's
+        return list(values.to_pylist())
+    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else [*values]
+
+
+def checked_k(log: EventLog, k: int) -> int:
+    """No list is longer than the catalogue."""
+    if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
+        raise RequestError(f"k must be a whole number, at least 1, not {k!r}.", "k")
+    return min(int(k), len(log.items))
+
+
+def _allowed_items(log: EventLog, allow: Any, deny: Any) -> Mask:
+    """[1, items], or [0, items] if nothing is filtered."""
+    if allow is None and deny is None:
+        return np.empty((0, len(log.items)), bool)
+    allowed = np.full(len(log.items) + 1, allow is None)  # unknown ids land in the last slot
+    for ids, state in ((allow, True), (deny, False)):
+        if ids is not None:
+            allowed[log.items.find(as_list(ids))] = state
+    return allowed[None, :-1]
+
+
+def _excluded_behaviors(log: EventLog, exclude_seen: Any) -> Mask:
+    if exclude_seen is None:
+        return log.excluded_by_default
+    names = [log.known_name(name) or clean_name(name) for name in as_list(exclude_seen)]
+    if names in (["all"], ["none"]):
+        return np.full(len(log.behaviors), names == ["all"])
+    try:
+        require_behaviors(names, log.behaviors, "exclude_seen")
+    except InputError as error:
+        raise RequestError(str(error), "exclude_seen") from None
+    return np.array([name in names for name in log.behaviors])
+
+
+def _moments(log: EventLog, users: Ints, events: Histories | None, at: Any) -> Ints:
+    """The time given; or else the newest event of the user, or of the whole log."""
+    if at is not None and at != LAST_EVENT:
+        try:
+            moment = parse_moment(at)
+        except InputError as error:
+            raise RequestError(str(error), "at") from None
+        return np.full(len(users), moment if log.timed else 0)
+    never = -(2**63)
+    moments = (
+        np.full(len(users), log.newest) if at is None else log.history.last_times(users, never)
+    )
+    if events is not None:
+        moments = np.maximum(moments, events.last_times(np.arange(len(users)), never))
+    return moments if at is None else np.where(moments == never, log.newest, moments)
