@@ -1,6 +1,7 @@
 """Compiling loops with Numba, and the per-thread buffers that they work in."""
 
 import hashlib
+import importlib
 import sys
 import threading
 from collections.abc import Callable
@@ -22,6 +23,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "fastmath": _FAST_MATH,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 _thread = threading.local()
 
 
@@ -33,7 +40,7 @@ def compiled(function: Function) -> Function:
     # Numba names a cache file after the function, and checks only that function's own source
     # file. With this suffix, a change to a callee in another file is compiled afresh too.
     function.__qualname__ += f"_{_digest_of_callees(function)}"
-    dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    dispatcher = numba.njit(**_OPTIONS)(function)
     if is_jitted(dispatcher):  # not under NUMBA_DISABLE_JIT
         with suppress(RuntimeError):  # no folder can be written, so each process compiles
             dispatcher.enable_caching()
@@ -76,6 +83,19 @@ def _digest_of_file(path: str) -> str:
     return hashlib.sha256(Path(path).read_bytes()).hexdigest()
 
 
+def _import_without_scipy(module: str) -> None:
+    """Numba imports SciPy's BLAS just to see whether it is there, for `np.convolve`'s sake.
+
+    That would be a twentieth of a service's memory and of a short command's time.
+    """
+    if "scipy.linalg" not in sys.modules:
+        sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module(module)
+        finally:
+            del sys.modules["scipy.linalg"]
+
+
 class _CompilingNotice(event.Listener):
     """Explains the wait of a first run. Loading from the cache raises no such event."""
 
@@ -93,4 +113,5 @@ class _CompilingNotice(event.Listener):
         pass
 
 
+_import_without_scipy("numba.np.arraymath")
 event.register("numba:compile", _CompilingNotice())  # type: ignore[no-untyped-call]

@@ -8,6 +8,7 @@ from spectrarec.models.hybrid.folds import plan_folds
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.pipeline.candidates import retrieve
 from spectrarec.pipeline.lists import ItemLists
+from spectrarec.pipeline.selection import top_k
 from tests.support import QUICK, context_of, listed, log_of, quick, random_log
 
 
@@ -145,7 +146,7 @@ def test_each_sources_candidates_reach_the_ranker(trained, name):
     context = context_of(model.log, model.log.users.text[:50])
 
     def found(sources):
-        lists = retrieve(sources, context, len(model.log.behaviors), 25)
+        lists = retrieve(sources, context, 25)
         return set(zip(lists.row.tolist(), lists.item.tolist(), strict=True))
 
     assert found([source for source in model.sources if source.name != name]) < found(model.sources)
@@ -156,7 +157,9 @@ def test_a_filter_takes_a_vector_source_beyond_its_best_sellers(shop):
     model.searched_items = 20
     allowed = shop.items.take(shop.best_sellers[15:35])
     context = context_of(shop, ["user-1"], k=5, allow=allowed)
-    found = shop.items.take(model.candidates(context, context.constraints).item)
+    found = shop.items.take(
+        top_k(model.candidates(context, context.constraints), context.constraints).item
+    )
     assert found.to_list() == listed(model.recommend("user-1", 5, allow=allowed))
 
 

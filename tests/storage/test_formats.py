@@ -90,13 +90,11 @@ def test_a_migrated_ranker_still_has_every_item_of_its_old_lists_as_a_candidate(
 
     def lost(without=None):
         sources = [source for source in model.sources if source.name != without]
-        found = retrieve(sources, context_of(log, log.users.text), len(log.behaviors), model.quota)
+        found = retrieve(sources, context_of(log, log.users.text), model.quota)
         return len(wanted - set(zip(found.row, found.item, strict=True)))
 
     assert lost() == 0
-    assert all(lost(name) for name in ("trending", "itemknn", "cobought", "nextitem", "svd")), [
-        lost(s.name) for s in model.sources
-    ]
+    assert all(lost(name) for name in ("trending", "itemknn", "cobought", "nextitem", "svd"))
 
 
 def test_migrate_saves_the_model_that_loading_gives(cli):

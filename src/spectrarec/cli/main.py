@@ -1,5 +1,7 @@
 """The `spectrarec` command."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -74,6 +76,11 @@ def main(arguments: list[str] | None = None) -> None:
     """A user's mistake ends with one message and a non-zero exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # ids must survive any locale
+    if arguments is None:  # the process is ours
+        # Imports make many objects and no garbage. Tracing them again and again, and once more
+        # on the way out, would be a quarter of a short command's time.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if _HUGE_PAGES.exists():  # with them, torch fills a large new tensor three times as fast
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:

@@ -96,10 +96,16 @@ class EventLog:
         return np.bincount(self.history.item[self.first_purchases], minlength=len(self.items))
 
     @cached_property
+    def item_events(self) -> Ints:
+        """How many events each item has."""
+        counts = np.zeros(len(self.items), np.int64)
+        np.add.at(counts, self.history.item, 1)  # bincount would copy the events to 64 bits
+        return counts
+
+    @cached_property
     def popularity(self) -> Floats:
         """Each item's share of the purchases. Other events only break ties."""
-        events = np.bincount(self.history.item, minlength=len(self.items))
-        weight = self.buyers + events / (events.max(initial=0) + 1)
+        weight = self.buyers + self.item_events / (self.item_events.max(initial=0) + 1)
         share: Floats = (weight / (self.buyers.sum() + 1)).astype(np.float32)
         return share
 
@@ -148,7 +154,7 @@ class EventLog:
     def compact(self) -> Self:
         """The same events, without the users and items that have none."""
         active = self.history.lengths > 0
-        touched = np.bincount(self.history.item, minlength=len(self.items)) > 0
+        touched = self.item_events > 0
         if active.all() and touched.all():
             return self
         position = np.cumsum(touched, dtype=np.int32) - 1
@@ -202,5 +208,7 @@ def plausible_span(times: Ints) -> tuple[int, int]:
     sample = times[:: len(times) // 100_000 + 1]
     low, high = np.quantile(sample, [0.01, 0.99], method="nearest").tolist()
     slack = _ABSURD_SPANS * (high - low) or np.inf
-    plausible = times[(times >= low - slack) & (times <= high + slack)]
-    return int(plausible.min()), int(plausible.max())
+    plausible = (times >= low - slack) & (times <= high + slack)
+    return int(times.min(where=plausible, initial=low)), int(
+        times.max(where=plausible, initial=high)
+    )

@@ -21,10 +21,10 @@ class Vocabulary:
     """Distinct ids in the type that they were given in. They are matched by their text."""
 
     def __init__(self, ids: pl.Series) -> None:
-        self.ids = ids
+        self.ids, self._size = ids, len(ids)
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return self._size
 
     @cached_property
     def values(self) -> list[Any]:

@@ -95,7 +95,7 @@ def _concerns(reading: Reading) -> list[str]:
             f"The user {log.users.text[heaviest]!r} has {share:.0%} of all events. "
             "It may be a bot, or a placeholder for many people."
         )
-    per_item = np.bincount(history.item, minlength=len(log.items))
+    per_item = log.item_events
     for kind, counts in (("users", history.lengths), ("items", per_item)):
         if (share := (counts == 1).mean()) > 0.5:
             found.append(f"{share:.0%} of the {kind} have a single event, which says little.")

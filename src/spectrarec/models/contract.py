@@ -12,11 +12,12 @@ from spectrarec.arrays import Floats, Ints, inverse_root
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.jit import item_marks
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, scores_of
-from spectrarec.pipeline.selection import Scores, top_k
+from spectrarec.pipeline.selection import Scores
 from spectrarec.training.run import Epoch, Run
 
 Config = TypeVar("Config", bound=Options)
@@ -116,9 +117,9 @@ class Model(ABC, Generic[Config]):
         """What answers for this model, as it now stands, inside the hybrid model."""
         return self
 
-    def candidates(self, context: Context, constraints: Constraints) -> ItemLists | None:
-        """Its best items within the constraints, or None if it has none to add."""
-        return top_k(self.score(replace(context, constraints=constraints)), constraints).items
+    def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
+        """Scores that include its best items within the constraints; None if it adds none."""
+        return self.score(replace(context, constraints=constraints))
 
     @property
     def feature_names(self) -> Sequence[str]:
@@ -129,7 +130,7 @@ class Model(ABC, Generic[Config]):
         """Fill `out`, [features, candidates], which starts as zeros."""
         scores = self.score(context)
         if isinstance(scores, ScoredLists):
-            out[0] = scores_of(candidates, scores, len(self.log.items))
+            out[0] = scores_of(candidates, scores, item_marks(len(self.log.items)))
         else:
             out[0] = scores[candidates.row, candidates.item]
         np.arcsinh(1000 * out, out=out)

@@ -6,9 +6,10 @@ import numpy as np
 
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
 from spectrarec.models.contract import State
-from spectrarec.models.counting.weights import weighted_events
+from spectrarec.models.counting.weights import NEWEST_EVENTS, weighted_events
 from spectrarec.models.vectors import ItemVectors, VectorRecommender, weighted_sums
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
@@ -53,15 +54,33 @@ class SavedVectors(VectorRecommender[Options]):
         """Its own candidates gain nothing on validation, so it only describes the others."""
 
     def user_vectors(self, context: Context) -> Floats:
-        events = weighted_events(self.log, context.past, _DECAY)
-        vectors = weighted_sums(events, self.items.rows)
-        _use_trained(vectors, context.users, self._node, self.users)
-        return vectors
+        past, target = context.past, self.log.target_index
+        return _user_vectors(
+            context.users,
+            self._node,
+            self.users,
+            past.arrays,
+            past.moments_after,
+            target,
+            self.items.rows,
+        )
 
 
 @compiled
-def _use_trained(vectors: Floats, users: Ints, node: Ints, trained: Floats) -> None:
+def _user_vectors(
+    users: Ints,
+    node: Ints,
+    trained: Floats,
+    events: Events,
+    moments_after: Ints,
+    target: int,
+    items: Floats,
+) -> Floats:
+    vectors = weighted_sums(
+        weighted_events(events, moments_after, target, _DECAY, NEWEST_EVENTS), items
+    )
     for row, user in enumerate(users):
         if user >= 0 and node[user] >= 0:
             for d in range(vectors.shape[1]):
                 vectors[row, d] = trained[node[user], d]
+    return vectors

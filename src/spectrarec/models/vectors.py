@@ -15,7 +15,7 @@ from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, allocate
 from spectrarec.pipeline.ranker import add_product
 from spectrarec.pipeline.request import Request
-from spectrarec.pipeline.selection import Scores, top_k
+from spectrarec.pipeline.selection import Scores
 
 _USERS_PER_BLOCK = 2048
 _TINY = 1e-9
@@ -48,7 +48,7 @@ class VectorRecommender(Recommender[Config]):
     items: ItemVectors
     # As a source, it looks for candidates among this many best-sellers, so that the time per user
     # does not grow with the catalogue. Item neighbours find the long tail.
-    searched_items = 2048
+    searched_items = 1024
 
     @abstractmethod
     def user_vectors(self, context: Context) -> Floats:
@@ -70,10 +70,11 @@ class VectorRecommender(Recommender[Config]):
 
     def similarity(self, items: Ints) -> Scores:
         rows, lengths = self.items.rows, self.items.lengths
-        return (rows[items] / lengths[items, None]) @ rows.T / lengths
+        cosines: Floats = (rows[items] / lengths[items, None]) @ rows.T / lengths
+        return cosines
 
-    def candidates(self, context: Context, constraints: Constraints) -> ItemLists | None:
-        scores = _score_best_sellers(
+    def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
+        return _score_best_sellers(
             context.once(self.feature_vectors),
             self.items.rows,
             self.log.best_sellers,
@@ -81,7 +82,6 @@ class VectorRecommender(Recommender[Config]):
             constraints.filter,
             constraints.allowed,
         )
-        return top_k(scores, constraints).items
 
     @property
     def feature_names(self) -> Sequence[str]:

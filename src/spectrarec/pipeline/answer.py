@@ -1,7 +1,7 @@
 """A request through every stage, in blocks of rows that are shared among threads."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Protocol
 
 import numpy as np
@@ -42,17 +42,32 @@ class Answer:
 
     def to_frame(self, users: pl.Series, items: Vocabulary, with_reasons: bool) -> pl.DataFrame:
         """`users` holds the id of each row."""
-        row = self.lists.row
+        lists = self.lists
+        if len(users) == 1 and not np.count_nonzero(self.fallback):
+            # Building a column takes Polars as long as a source takes to find its candidates.
+            user, (rank, origin) = (
+                users.new_from_index(0, len(lists.item)),
+                _plain_columns(len(lists.item)),
+            )
+        else:
+            user, rank = take(users, lists.row), pl.Series("rank", lists.rank)
+            origin = take(_ORIGINS, self.fallback.view(np.uint8))
         columns = [
-            take(users, row).alias(USER),
-            items.take(self.lists.item).alias(ITEM),
-            pl.Series("score", self.lists.score),
-            pl.Series("rank", np.arange(1, len(row) + 1) - self.lists.offsets[row]),
-            take(_ORIGINS, self.fallback.view(np.uint8)),
+            user.alias(USER),
+            items.take(lists.item).alias(ITEM),
+            pl.Series("score", lists.score),
+            rank,
+            origin,
         ]
         if with_reasons:
             columns.append(pl.Series("reason", self.reasons, pl.String))
         return pl.DataFrame(columns)
+
+
+@lru_cache(maxsize=64)
+def _plain_columns(length: int) -> tuple[pl.Series, pl.Series]:
+    """The ranks and origins of one list that needed no fallback."""
+    return pl.Series("rank", np.arange(1, length + 1)), _ORIGINS.new_from_index(0, length)
 
 
 def answer(model: Scorer, request: Request) -> Answer:
@@ -79,7 +94,7 @@ def _answer_block(model: Scorer, request: Request) -> Answer:
     constraints = context.constraints
     if len(context.history.item):
         # A row without events gets nothing from the model, and so gets the fallback.
-        k = constraints.k * (context.history.lengths > 0)
+        k = np.where(context.history.lengths, constraints.k, 0)
         best = top_k(model.score(context), constraints._replace(k=k))
     else:
         best = ScoredLists.empty(len(context))

@@ -3,33 +3,51 @@
 from collections.abc import Sequence
 from typing import Protocol
 
-import numpy as np
-
-from spectrarec.pipeline.constraints import Constraints, items_with
+from spectrarec.arrays import Ints
+from spectrarec.data.histories import Events
+from spectrarec.jit import compiled, item_marks
+from spectrarec.pipeline.constraints import Constraints, excluding, items_with
 from spectrarec.pipeline.context import Context
-from spectrarec.pipeline.lists import ItemLists, union
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, union
+from spectrarec.pipeline.selection import Scores, as_lists, best_of, require_finite
 
 OWN_EVENTS = 250  # the items of this many of a user's newest events are always candidates
 
 
 class CandidateSource(Protocol):
-    def candidates(self, context: Context, constraints: Constraints) -> ItemLists | None:
-        """Its best items within the constraints, or None if it has none to add."""
+    def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
+        """Scores that include its best items within the constraints; None if it adds none."""
 
 
-def retrieve(
-    sources: Sequence[CandidateSource], context: Context, behaviors: int, quota: int
-) -> ItemLists:
+def retrieve(sources: Sequence[CandidateSource], context: Context, quota: int) -> ItemLists:
     """The user's own items, and `quota` others from each source, or K if that is more.
 
     Own items are candidates whatever the constraints say, because the ranker scores each
     candidate relative to the rest. The others are only ever items that may be listed.
     """
-    constraints = context.constraints
-    any_behavior = np.ones((len(context), behaviors), bool)
-    candidates = items_with(context.past, any_behavior, constraints.items, OWN_EVENTS)
-    others = constraints.excluding(candidates, np.maximum(constraints.k, quota))
+    marks = item_marks(context.constraints.items)
+    candidates, others = _own_items(context.past.arrays, context.constraints, quota, marks)
     for source in sources:
-        if (found := source.candidates(context, others)) is not None:
-            candidates = union(candidates, found, constraints.items)
+        if (scores := source.candidates(context, others)) is not None:
+            candidates, finite = _add_best(candidates, as_lists(scores), others, marks)
+            require_finite(finite)
     return candidates
+
+
+@compiled
+def _own_items(
+    events: Events, constraints: Constraints, quota: int, marks: Ints
+) -> tuple[ItemLists, Constraints]:
+    """With the constraints for the other candidates."""
+    own, k = items_with(events, None, OWN_EVENTS, marks), constraints.k.copy()
+    for row in range(len(k)):
+        k[row] = max(k[row], quota)
+    return own, excluding(constraints, own, k, marks)
+
+
+@compiled
+def _add_best(
+    candidates: ItemLists, scores: ScoredLists, constraints: Constraints, marks: Ints
+) -> tuple[ItemLists, bool]:
+    best, finite = best_of(scores, constraints, marks)
+    return union(candidates, ItemLists(best.offsets, best.item), marks), finite

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spectrarec.arrays import Ints, Mask
-from spectrarec.data.histories import Events, Histories
-from spectrarec.jit import compiled, item_marks
+from spectrarec.data.histories import Events
+from spectrarec.jit import compiled
 from spectrarec.pipeline.lists import ItemLists, union, unmark
 
 NO_FILTER = -1
@@ -32,28 +32,24 @@ class Constraints(NamedTuple):
         """The size of the catalogue."""
         return int(self.allowed.shape[1])
 
-    def excluding(self, more: ItemLists, k: Ints) -> "Constraints":
-        """For lists of `k` items that hold none of `more` either."""
-        return Constraints(k, union(self.excluded, more, self.items), self.filter, self.allowed)
 
-
-def items_with(
-    history: Histories, behaviors: Mask, items: int, newest: int | None = None
-) -> ItemLists:
-    """The items on which each row has one of its [rows, behaviours], in its `newest` events."""
-    limit = len(history.item) if newest is None else newest
-    return _items_with(history.arrays, behaviors, limit, item_marks(items))
+@compiled
+def excluding(constraints: Constraints, more: ItemLists, k: Ints, marks: Ints) -> Constraints:
+    """For lists of `k` items that hold none of `more` either."""
+    excluded = union(constraints.excluded, more, marks)
+    return Constraints(k, excluded, constraints.filter, constraints.allowed)
 
 
 @compiled
-def _items_with(events: Events, behaviors: Mask, newest: int, marks: Ints) -> ItemLists:
+def items_with(events: Events, behaviors: Mask | None, newest: int, marks: Ints) -> ItemLists:
+    """The items of each row's `newest` events, of the [rows, behaviours] marked or of any."""
     offsets = np.zeros(len(events.offsets), np.int64)
     out, size = np.empty(len(events.item), np.int32), 0
     for row in range(len(offsets) - 1):
         end = events.offsets[row + 1]
         for e in range(max(events.offsets[row], end - newest), end):
             item = events.item[e]
-            if behaviors[row, events.behavior[e]] and not marks[item]:
+            if (behaviors is None or behaviors[row, events.behavior[e]]) and not marks[item]:
                 out[size], marks[item] = item, 1
                 size += 1
         unmark(marks, out[offsets[row] : size])

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar
 from spectrarec.arrays import Ints, Mask
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
+from spectrarec.jit import item_marks
 from spectrarec.pipeline.constraints import Constraints, items_with
 from spectrarec.pipeline.request import Request
 
@@ -27,7 +28,9 @@ class Context:
     def of(cls, log: EventLog, request: Request) -> Self:
         logged = log.history.take(request.users)
         history = logged if request.events is None else logged.merge(request.events)
-        excluded = items_with(history, request.exclude, len(log.items))
+        excluded = items_with(
+            history.arrays, request.exclude, len(history.item), item_marks(len(log.items))
+        )
         constraints = Constraints(request.k, excluded, request.filter, request.allowed)
         return cls(
             request.users, request.at, history, history.until(request.at), logged, constraints

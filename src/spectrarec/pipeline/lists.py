@@ -1,4 +1,7 @@
-"""Rows of items, with or without scores, as flat arrays. Compiled loops take these as they are."""
+"""Rows of items, with or without scores, as flat arrays. Compiled loops take these as they are.
+
+`marks` is always a thread's `item_marks`.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints, offsets_of, positions_in_row, rows_of
-from spectrarec.jit import compiled, item_marks
+from spectrarec.jit import compiled
 
 
 class ItemLists(NamedTuple):
@@ -72,16 +75,6 @@ class ScoredLists(NamedTuple):
         return _take(self, rows.astype(np.int64))
 
 
-def union(first: ItemLists, second: ItemLists, items: int) -> ItemLists:
-    """Each row of `first`, and then what the same row of `second` adds to it."""
-    return _union(first, second, item_marks(items))
-
-
-def scores_of(wanted: ItemLists, scores: ScoredLists, items: int) -> Floats:
-    """[entries]: the score of each wanted item in the same row, or 0 if it has none."""
-    return _scores_of(wanted, scores, item_marks(items))
-
-
 @compiled
 def allocate(rows: int, entries: int) -> ScoredLists:
     return ScoredLists(
@@ -115,7 +108,8 @@ def row_of(lists: ItemLists, row: int) -> Ints:
 
 
 @compiled
-def _union(first: ItemLists, second: ItemLists, marks: Ints) -> ItemLists:
+def union(first: ItemLists, second: ItemLists, marks: Ints) -> ItemLists:
+    """Each row of `first`, and then what the same row of `second` adds to it."""
     offsets = np.zeros(len(first.offsets), np.int64)
     out, size = np.empty(len(first.item) + len(second.item), np.int32), 0
     for row in range(len(offsets) - 1):
@@ -130,7 +124,8 @@ def _union(first: ItemLists, second: ItemLists, marks: Ints) -> ItemLists:
 
 
 @compiled
-def _scores_of(wanted: ItemLists, scores: ScoredLists, marks: Ints) -> Floats:
+def scores_of(wanted: ItemLists, scores: ScoredLists, marks: Ints) -> Floats:
+    """[entries]: the score of each wanted item in the same row, or 0 if it has none."""
     out = np.zeros(len(wanted.item), np.float32)
     for row in range(len(wanted.offsets) - 1):
         mark(marks, wanted, row)

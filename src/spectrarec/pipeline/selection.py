@@ -8,7 +8,7 @@ from spectrarec.arrays import Floats, Ints, Mask, Number
 from spectrarec.data.events import EventLog
 from spectrarec.errors import NumericalError
 from spectrarec.jit import compiled, item_marks
-from spectrarec.pipeline.constraints import NO_FILTER, Constraints
+from spectrarec.pipeline.constraints import NO_FILTER, Constraints, excluding
 from spectrarec.pipeline.lists import ScoredLists, allocate, mark, row_of, trimmed, unmark
 
 # [rows, items] for a model that scores everything; or only some items of each row.
@@ -20,14 +20,23 @@ _NO_ITEMS = np.empty(0, np.int32)
 
 def top_k(scores: Scores, constraints: Constraints) -> ScoredLists:
     """The best items of each row that the constraints let through, the best first."""
-    if not isinstance(scores, ScoredLists):
-        rows, items = scores.shape
-        flat = np.ascontiguousarray(scores, np.float32).ravel()
-        scores = ScoredLists(np.arange(rows + 1) * items, _NO_ITEMS, flat)
-    best, finite = _top_k(scores, constraints, item_marks(constraints.items))
+    best, finite = best_of(as_lists(scores), constraints, item_marks(constraints.items))
+    require_finite(finite)
+    return best
+
+
+def as_lists(scores: Scores) -> ScoredLists:
+    """Dense scores become rows whose `item` is left empty, which `best_of` understands."""
+    if isinstance(scores, ScoredLists):
+        return scores
+    rows, items = scores.shape
+    flat = np.require(scores, np.float32, ["C", "W"]).ravel()
+    return ScoredLists(np.arange(rows + 1) * items, _NO_ITEMS, flat)
+
+
+def require_finite(finite: bool) -> None:
     if not finite:
         raise NumericalError("The model gave scores that are NaN or infinite. Train it again.")
-    return best
 
 
 def first_allowed(order: Ints, scores: Floats, constraints: Constraints) -> ScoredLists:
@@ -47,9 +56,11 @@ def with_fallback(
     lists: ScoredLists, log: EventLog, constraints: Constraints
 ) -> tuple[ScoredLists, Mask]:
     """Fill short lists with best-sellers, and mark the entries that were added."""
-    if len(lists.item) == constraints.k.sum():
+    if len(lists.item) == sum(constraints.k.tolist()):
         return lists, np.zeros(len(lists.item), bool)
-    missing = constraints.excluding(lists.items, constraints.k - lists.lengths)
+    missing = excluding(
+        constraints, lists.items, constraints.k - lists.lengths, item_marks(constraints.items)
+    )
     return _append(lists, first_allowed(log.best_sellers, log.popularity, missing))
 
 
@@ -97,8 +108,8 @@ def _threshold(scores: Floats, count: int) -> Number:
 
 
 @compiled
-def _top_k(lists: ScoredLists, constraints: Constraints, marks: Ints) -> tuple[ScoredLists, bool]:
-    """If `lists.item` is empty, each row holds every item in order."""
+def best_of(lists: ScoredLists, constraints: Constraints, marks: Ints) -> tuple[ScoredLists, bool]:
+    """`top_k` for compiled code. It also says whether no score was NaN or infinitely high."""
     rows, dense, finite = len(constraints.k), len(lists.item) == 0, True
     total = 0
     for row in range(rows):

@@ -10,6 +10,7 @@ from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
+from pydantic_core import to_json
 
 from spectrarec.errors import InputError
 from spectrarec.pipeline.answer import ORIGINS
@@ -17,6 +18,7 @@ from spectrarec.serving.batcher import Batcher
 from spectrarec.serving.holder import ModelHolder
 from spectrarec.serving.metrics import exposition
 from spectrarec.serving.middleware import AdmissionMiddleware, json_response
+from spectrarec.serving.routing import BodyOnlyRoute
 from spectrarec.serving.schemas import MAX_K, HTTPError, ListResponse, RecommendBody, problems
 from spectrarec.version import __version__
 
@@ -43,10 +45,18 @@ def create_app(
     app.add_middleware(AdmissionMiddleware, api_key=api_key, max_pending=max_pending)
     app.add_exception_handler(RequestValidationError, _name_the_field)
 
-    @app.post("/v1/recommend", response_model=ListResponse, responses=_USUAL | problems(400))
     async def recommend(body: RecommendBody | None = None) -> Response:
         """A list for a known user, for a guest, or for a known user with fresh events."""
-        return json_response(await batcher.answer(body or RecommendBody()))
+        return _list_response(await batcher.answer(body or RecommendBody()))
+
+    app.router.add_api_route(
+        "/v1/recommend",
+        recommend,
+        methods=["POST"],
+        response_model=ListResponse,
+        responses=_USUAL | problems(400),
+        route_class_override=BodyOnlyRoute,
+    )
 
     @app.get(
         "/v1/users/{id:path}/recommendations",
@@ -64,7 +74,7 @@ def create_app(
         body = RecommendBody.model_construct(
             user_id=id, k=k, exclude_seen=exclude_seen, at=at, explain=explain
         )
-        return json_response(await batcher.answer(body))
+        return _list_response(await batcher.answer(body))
 
     @app.get(
         "/v1/items/{id:path}/similar", response_model=ListResponse, responses=_USUAL | problems(404)
@@ -80,7 +90,7 @@ def create_app(
             {"item_id": item, "score": score, "rank": rank, "source": ORIGINS[0]}
             for _, item, score, rank in table.rows()
         ]
-        return json_response({"items": items, "skipped_items": [], "model": model.trained_at})
+        return _list_response({"items": items, "skipped_items": [], "model": model.trained_at})
 
     @app.get("/v1/model", responses=problems(401, 503))
     async def describe() -> dict[str, Any]:
@@ -107,6 +117,10 @@ def create_app(
         return Response(exposition(), media_type=CONTENT_TYPE_LATEST)
 
     return app
+
+
+def _list_response(content: dict[str, Any]) -> Response:
+    return Response(to_json(content), media_type="application/json")
 
 
 async def _name_the_field(_: Request, error: Exception) -> Response:

@@ -1,6 +1,7 @@
 """Prometheus metrics. With several workers, each scrape covers them all."""
 
 import os
+from functools import cache
 
 from prometheus_client import REGISTRY, CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.multiprocess import MultiProcessCollector
@@ -13,6 +14,17 @@ SECONDS = Histogram(
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5),
 )
 MODEL_LOADS = Counter("spectrarec_model_loads", "Attempts to switch to a new model.", ["outcome"])
+
+
+def record(route: str, status: int, seconds: float) -> None:
+    counter, histogram = _series(route, status)
+    counter.inc()
+    histogram.observe(seconds)
+
+
+@cache
+def _series(route: str, status: int) -> tuple[Counter, Histogram]:
+    return REQUESTS.labels(route, status), SECONDS.labels(route)
 
 
 def exposition() -> bytes:

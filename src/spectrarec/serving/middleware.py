@@ -9,7 +9,7 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from spectrarec.serving.metrics import REQUESTS, SECONDS
+from spectrarec.serving.metrics import record
 from spectrarec.serving.schemas import MAX_BODY_BYTES, HTTPError
 
 _OPEN_PATHS = frozenset({"/", "/health/live", "/health/ready", "/docs", "/openapi.json"})
@@ -45,8 +45,7 @@ class AdmissionMiddleware:
         finally:
             # The route's pattern, not the path, which would make a label of every id.
             route = getattr(scope.get("route"), "path", "other")
-            REQUESTS.labels(route, status).inc()
-            SECONDS.labels(route).observe(time.perf_counter() - started)
+            record(route, status, time.perf_counter() - started)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         if self.key and scope["path"] not in _OPEN_PATHS and not self._has_key(scope, self.key):

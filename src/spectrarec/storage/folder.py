@@ -21,7 +21,7 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CHECKPOINTS = ".checkpoints"
 _LOCK = ".saving"
-_PART = r"[a-z]+-[0-9a-f]{16}\.(?:parquet|safetensors)"
+_PART = r"(?:users|items|events|weights)-[0-9a-f]{16}\.(?:json|parquet|safetensors)"
 _OUR_FILE = re.compile(rf"{_PART}|\.(?:{_PART}|{MANIFEST})\.[0-9a-f]+\.partial")
 
 

@@ -26,7 +26,7 @@ class SavedModel:
     def read(cls, folder: Path) -> Self:
         manifest, parts = read_folder(folder)
         state = safetensors.numpy.load(parts.pop(_WEIGHTS))
-        return cls(manifest, unpack_log(manifest["log"], parts), state)
+        return cls(manifest, unpack_log(manifest, parts), state)
 
     def write(self, folder: Path) -> None:
         description, parts = pack_log(self.log)

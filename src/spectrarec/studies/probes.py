@@ -43,7 +43,7 @@ def _chart(title: str, kind: str, x: list[Any], x_label: str, y_label: str, seri
 def popularity(model: SpectraMB) -> list[Probe]:
     """Top-20 lists from each view alone, and how many events their items have."""
     log, (names, raw, clean) = model.graph_log, _views(model)
-    events = np.bincount(log.history.item, minlength=len(log.items))
+    events = log.item_events
 
     def mean_events(view: Tensor) -> float:
         listed = []

@@ -9,7 +9,6 @@ from dataclasses import replace
 from functools import partial
 from itertools import islice
 
-import charset_normalizer
 import polars as pl
 
 from spectrarec.data.reading.names import (
@@ -35,6 +34,8 @@ _OVERFLOW = "#overflow"
 def as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
     """The text as UTF-8 without a byte-order mark, and the encoding that it had."""
     candidates = [encoding] if encoding else _ENCODINGS
+    import charset_normalizer  # few files need it, and a service never does
+
     matches = charset_normalizer.from_bytes(content, cp_isolation=candidates, threshold=9)
     # Nearly any bytes are valid Windows-1252, so it is believed last, and only for lone accents.
     match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)

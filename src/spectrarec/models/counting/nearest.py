@@ -22,20 +22,13 @@ def nearest_neighbors(left: ScoredLists, right: ScoredLists, count: int) -> Scor
     def block(rows: slice) -> ScoredLists:
         part = left._replace(offsets=left.offsets[rows.start : rows.stop + 1])
         others = Constraints.other_than(np.arange(rows.start, rows.stop), count, items)
-        return top_k(product(part, right, items), others)
+        return top_k(product(part, right, items, items, item_marks(items)), others)
 
     sizes = _product_sizes(left, right, items, items) + 1
     table = ScoredLists.stack(parallel_map(block, batches_within(sizes, _ENTRIES_PER_BLOCK)))
     if len(table.score):
         table.score[:] /= table.score.mean()
     return table
-
-
-def product(
-    left: ScoredLists, right: ScoredLists, items: int, depth: int | None = None
-) -> ScoredLists:
-    """`left @ right`, with `items` columns, from the first `depth` entries of `right`'s rows."""
-    return _product(left, right, items, depth or items, item_marks(items))
 
 
 @compiled
@@ -50,9 +43,10 @@ def _product_sizes(left: ScoredLists, right: ScoredLists, items: int, depth: int
 
 
 @compiled
-def _product(
+def product(
     left: ScoredLists, right: ScoredLists, items: int, depth: int, marks: Ints
 ) -> ScoredLists:
+    """`left @ right`, with `items` columns, from the first `depth` entries of `right`'s rows."""
     total = size = 0
     for bound in _product_sizes(left, right, items, depth):
         total += bound

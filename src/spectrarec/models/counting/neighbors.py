@@ -27,7 +27,7 @@ from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import copy_item_features
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, unmark
-from spectrarec.pipeline.selection import Scores, top_k
+from spectrarec.pipeline.selection import Scores
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -72,8 +72,7 @@ class NeighborRecommender(Recommender[Config]):
         return 2 * min(len(self.log.items), self.options.neighbors * NEWEST_EVENTS)
 
     def score(self, context: Context) -> Scores:
-        events = weighted_events(self.log, context.past, self.options.decay)
-        return product(events, self.table.with_self, len(self.log.items))
+        return self._summed(context, self.table.with_self, NEWEST_EVENTS, len(self.log.items))
 
     def similarity(self, items: Ints) -> Scores:
         return self.table.neighbors.take(items)
@@ -82,7 +81,9 @@ class NeighborRecommender(Recommender[Config]):
         log, past = self.log, context.past
         if log.dislike in log.behaviors:
             past = past.select(past.behavior != log.behaviors.index(log.dislike))
-        events = weighted_events(log, past, self.options.decay)
+        events = weighted_events(
+            past.arrays, past.moments_after, log.target_index, self.options.decay, NEWEST_EVENTS
+        )
         anchors = _strongest_anchors(
             events, self.table.neighbors, lists, item_marks(len(log.items))
         )
@@ -90,10 +91,8 @@ class NeighborRecommender(Recommender[Config]):
             self.phrase(log.items.text[item]) if item >= 0 else None for item in anchors.tolist()
         ]
 
-    def candidates(self, context: Context, constraints: Constraints) -> ItemLists:
-        events = weighted_events(self.log, context.past, self.options.decay, _CANDIDATE_EVENTS)
-        reached = product(events, self.table.neighbors, constraints.items, _CANDIDATE_NEIGHBORS)
-        return top_k(reached, constraints).items
+    def candidates(self, context: Context, constraints: Constraints) -> Scores:
+        return self._summed(context, self.table.neighbors, _CANDIDATE_EVENTS, _CANDIDATE_NEIGHBORS)
 
     @property
     def feature_names(self) -> Sequence[str]:
@@ -113,6 +112,13 @@ class NeighborRecommender(Recommender[Config]):
         )
         np.log1p(pairs, out=pairs)
         copy_item_features(self.table.item_features, candidates.item, out[len(pairs) :])
+
+    def _summed(self, context: Context, table: ScoredLists, events: int, depth: int) -> ScoredLists:
+        """Over each row's newest `events`, of the first `depth` neighbours of their items."""
+        past, target, marks = context.past, self.log.target_index, item_marks(len(self.log.items))
+        return _sum_neighbors(
+            past.arrays, past.moments_after, target, self.options.decay, events, table, depth, marks
+        )
 
 
 class NeighborTable:
@@ -149,12 +155,27 @@ class NeighborTable:
     def item_features(self) -> Floats:
         """[items, 4]: how close an item's neighbours are, how busy, and how well they convert."""
         log = self.log
-        events = np.bincount(log.history.item, minlength=len(log.items))
+        events = log.item_events
         converts = np.log((log.buyers + 1.5) / (events * log.buyers.sum() / len(log) + 1.5))
         values = np.stack([np.ones(len(events)), np.log1p(events), converts], 1, dtype=np.float32)
         total, *sums = weighted_sums(self.neighbors, values).T
         closeness = np.log([total + 0.1, self.top_similarity + 0.1])
         return np.stack([*closeness, *(each / (total + 0.1) for each in sums)], 1)
+
+
+@compiled
+def _sum_neighbors(
+    events: Events,
+    moments_after: Ints,
+    target: int,
+    decay: float,
+    newest: int,
+    table: ScoredLists,
+    depth: int,
+    marks: Ints,
+) -> ScoredLists:
+    weights = weighted_events(events, moments_after, target, decay, newest)
+    return product(weights, table, len(table.offsets) - 1, depth, marks)
 
 
 @compiled

@@ -57,7 +57,9 @@ class Recent(Recommender[RecentOptions]):
 
     def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
         counts = out[: -self._item_features.shape[1]]
-        counts[0] = 1000 * scores_of(candidates, self.score(context), len(self.log.items))
+        counts[0] = 1000 * scores_of(
+            candidates, self.score(context), item_marks(len(self.log.items))
+        )
         own_events.fill(self.log, context, self.shop_rates, candidates, counts[1:])
         np.log1p(counts, out=counts)
         copy_item_features(self._item_features, candidates.item, out[len(counts) :])

@@ -61,6 +61,9 @@ class Trending(Recommender[TrendingOptions]):
         # Best-seller lists at evenly spaced moments, each filled in when it is first needed.
         self._orders = np.empty((_SNAPSHOTS + 1, items), np.int32)
         self._scores = np.empty((_SNAPSHOTS + 1, items), np.float32)
+        # A snapshot holds from the time of its last purchase on.
+        ends = -(-np.arange(1, _SNAPSHOTS + 1) * len(bought) // _SNAPSHOTS)
+        self._snapshot_ends = self.purchases.times[ends[ends > 0] - 1]
         self._filled: set[int] = set()
         if log.timed:
             self.events = Timeline.of(history.item, history.time, items)
@@ -75,8 +78,8 @@ class Trending(Recommender[TrendingOptions]):
     def score(self, context: Context) -> Scores:
         return self._best_sellers(context.at, context.constraints)
 
-    def candidates(self, context: Context, constraints: Constraints) -> ItemLists:
-        return self._best_sellers(context.at, constraints).items
+    def candidates(self, context: Context, constraints: Constraints) -> Scores:
+        return self._best_sellers(context.at, constraints)
 
     @property
     def feature_names(self) -> Sequence[str]:
@@ -91,7 +94,7 @@ class Trending(Recommender[TrendingOptions]):
     def _best_sellers(self, at: Ints, constraints: Constraints) -> ScoredLists:
         """Each row gets the newest snapshot that ends by its moment."""
         line, items = self.purchases, len(self.log.items)
-        snapshots = line.times.searchsorted(at, "right") * _SNAPSHOTS // max(len(line.times), 1)
+        snapshots = self._snapshot_ends.searchsorted(at, "right")
         for number in set(snapshots.tolist()) - self._filled:
             end = number * len(line.times) // _SNAPSHOTS
             start = _look_back(line.times, end, self.options.share)

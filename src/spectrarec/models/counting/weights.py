@@ -6,7 +6,7 @@ import numpy as np
 
 from spectrarec.arrays import Ints, Number, inverse_root, rows_of
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import Events, Histories
+from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
 from spectrarec.options import Options, option
 from spectrarec.pipeline.lists import ScoredLists, allocate, trimmed
@@ -25,13 +25,6 @@ class DecayOptions(Options):
         ge=0,
         tune=(0.0, 0.5, 1.0, 2.0),
     )
-
-
-def weighted_events(
-    log: EventLog, history: Histories, decay: float, newest: int = NEWEST_EVENTS
-) -> ScoredLists:
-    """The item and the weight of each row's `newest` events. An item may occur several times."""
-    return _weighted_events(history.arrays, history.moments_after, log.target_index, decay, newest)
 
 
 def interest(log: EventLog) -> "csr_array":
@@ -61,9 +54,10 @@ def event_weight(behavior: int, moments_after: int, target: int, decay: float) -
 
 
 @compiled
-def _weighted_events(
+def weighted_events(
     events: Events, moments_after: Ints, target: int, decay: float, newest: int
 ) -> ScoredLists:
+    """The item and the weight of each row's `newest` events. An item may occur several times."""
     out, size = allocate(len(events.offsets) - 1, len(events.item)), 0
     for row in range(len(events.offsets) - 1):
         end = events.offsets[row + 1]

@@ -71,8 +71,7 @@ class Hybrid(Recommender[HybridOptions]):
 
     def ranker_input(self, context: Context) -> tuple[ItemLists, Floats]:
         """The candidates, and their [features, candidates]: in training and in answering."""
-        behaviors = len(self.log.behaviors)
-        candidates = retrieve(self.sources, context, behaviors, self.quota)
+        candidates = retrieve(self.sources, context, self.quota)
         return candidates, compute_features(self.sources, context, candidates)
 
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:

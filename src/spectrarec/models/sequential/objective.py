@@ -22,7 +22,7 @@ class SequenceObjective:
     def __init__(self, network: Encoder, log: EventLog) -> None:
         self.network, self.options, self.log = network, network.options, log
         self.examples = Examples(log, self.options, network.shape.window)
-        events = np.bincount(log.history.item, minlength=len(log.items))
+        events = log.item_events
         # Busy items hold most of a softmax's mass, so drawing them more often lessens its noise.
         weights = np.sqrt(events + 1.0) if self.options.loss == "softmax" else np.ones(len(events))
         self._shared = SharedSampler(weights, self.options.negatives)
