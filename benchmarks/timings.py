@@ -80,11 +80,12 @@ class Bench:
         command, saved = self.command, self.saved
         bare = f"import polars; polars.read_csv({str(self.events)!r}, try_parse_dates=True)"
         parsers = python("import typer.rich_utils, pydantic.main")
-        start = python("import torch, polars")
+        start = python("import numba, polars")
+        with_torch = python("import numba, polars, torch")
         imports, batch = ("imports", start), ("imports + all users", start + self.everyone)
         yield "--help", command("--help"), "imports", parsers
         yield "inspect", command("inspect", self.events), "imports + read_csv", python(bare)
-        yield "train", self.training_seconds, "imports + ALS fit", start + self.als_seconds
+        yield "train", self.training_seconds, "imports + ALS fit", with_torch + self.als_seconds
         yield "one user", command("recommend", saved, "--user", self.user), *imports
         yield "all users", command("recommend", saved, "--out", self.folder / "lists.csv"), *batch
         yield "evaluate", command("evaluate", saved, "--test", self.test), *batch
@@ -157,7 +158,8 @@ def main():
             parts += [] if given.skip_training else [("Python", bench.training)]
             for interface, part in parts:
                 for feature, seconds, beside, least in part():
-                    cell = f"{1000 * seconds:,.{int(seconds < 0.01)}f} ({seconds / least:.1f}x)"
+                    digits = (seconds < 0.01) + (seconds < 0.001)
+                    cell = f"{1000 * seconds:,.{digits}f} ({seconds / least:.1f}x)"
                     table.setdefault((interface, feature, beside), {})[name] = cell
     header("Interface", "Feature", "Beside", *(f"{name}, ms" for name in names))
     for key, cells in table.items():

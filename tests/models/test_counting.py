@@ -4,13 +4,13 @@ from scipy.sparse import csr_array
 
 import spectrarec as sr
 from spectrarec.models.counting.nearest import nearest_neighbors
-from spectrarec.models.counting.weights import as_lists
+from spectrarec.models.counting.weights import from_csr
 from tests.support import listed, log_of
 
 
 def test_neighbours_are_the_largest_entries_off_the_diagonal():
     matrix = np.random.default_rng(0).random((40, 30), np.float32)
-    found = nearest_neighbors(as_lists(csr_array(matrix.T)), as_lists(csr_array(matrix)), 4)
+    found = nearest_neighbors(from_csr(csr_array(matrix.T)), from_csr(csr_array(matrix)), 4)
     plain = matrix.T @ matrix * (1 - np.eye(30))
     assert (found.item.reshape(30, 4) == np.argsort(-plain, axis=1)[:, :4]).all()
     best = -np.sort(-plain, axis=1)[:, :4]

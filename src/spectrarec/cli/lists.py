@@ -61,7 +61,7 @@ def recommend(
         require_table_path(out, (".parquet",) if workers else TABLE_SUFFIXES)
         require_apart(out, (users, events, allow, deny))
     model = load(folder, "cpu" if workers else device)
-    asked: dict[str, Any] = {
+    arguments: dict[str, Any] = {
         "users": read_ids(users, "user", reading) if users else user,
         "k": k,
         "events": None if events is None else read_fresh(events, model.log, reading),
@@ -72,13 +72,13 @@ def recommend(
     }
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         if cluster is None or out is None:
-            deliver(model.recommend(**asked, explain=explain, threads=threads), out, as_json)
+            deliver(model.recommend(**arguments, explain=explain, threads=threads), out, as_json)
         else:
             from spectrarec.cluster.lists import write_lists
             from spectrarec.models.lists import request_for
 
             rows = write_lists(
-                cluster, model, *request_for(model.log, **asked, explain=explain), out, device
+                cluster, model, *request_for(model.log, **arguments, explain=explain), out, device
             )
             tell(f"Wrote {rows:,} rows to {out}.")
 

@@ -93,7 +93,7 @@ def main(arguments: list[str] | None = None) -> None:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {place}{error.strerror or error}.")
+        path = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"Error: {path}{error.strerror or error}.")
     except MemoryError:
         sys.exit("Error: There is not enough memory. Try fewer events, or a smaller dim.")

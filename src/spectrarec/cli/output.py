@@ -2,14 +2,15 @@
 
 import json
 import sys
+import textwrap
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from spectrarec.text import format_table
+
 if TYPE_CHECKING:
     import polars as pl
-
-_WIDEST_TABLE = 10_000
 
 
 def tell(message: str) -> None:
@@ -21,20 +22,7 @@ def print_json(result: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> None:
-    """The first `left` columns are aligned left, and the others right."""
-    from rich.console import Console
-    from rich.padding import Padding
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    columns = [
-        Column(Text(name), justify="left" if n < left else "right") for n, name in enumerate(header)
-    ]
-    table = Table(*columns, box=None, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))  # as Text, so that an id is never read as markup
-    # A narrow terminal wraps a long line itself; no cell is ever cut short.
-    Console(width=_WIDEST_TABLE).print(Padding(table, (0, 0, 0, 2), expand=False))
+    print(textwrap.indent(format_table(header, rows, left), "  "))
 
 
 def deliver(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:

@@ -106,14 +106,14 @@ def model_options(settings: list[str] | None, config: Path | None = None) -> dic
     for setting in settings or []:
         key, text = _pair(setting, "--set", "KEY=VALUE")
         *tables, name = key.strip().split(".")
-        place = options
+        section = options
         for table in tables:
-            if not isinstance(place := place.setdefault(table, {}), dict):
+            if not isinstance(section := section.setdefault(table, {}), dict):
                 raise InputError(f"--set {key}: {table} is a value, not a table of options.")
         try:
-            place[name] = json.loads(text)
+            section[name] = json.loads(text)
         except ValueError:
-            place[name] = text
+            section[name] = text
     return options
 
 

@@ -22,6 +22,7 @@ from spectrarec.pipeline.answer import Scorer, answer
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ScoredLists
 from spectrarec.pipeline.request import as_list, checked_k
+from spectrarec.text import format_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,21 +97,25 @@ class Evaluation:
 
     def __str__(self) -> str:
         def cell(value: float | None) -> str:
-            return f"{'-':>10}" if value is None else f"{value:10.4f}"
+            return "-" if value is None else f"{value:.4f}"
 
-        lines = [f"{'':30}{'all':>10}{'95% interval':>19}{'visited':>10}{'unvisited':>10}"]
-        for name, mean in self.overall.means.items():
-            low, high = self.overall.intervals[name]
-            parts = "".join(cell(part.means.get(name)) for part in (self.visited, self.unvisited))
-            lines.append(f"{name:30}{cell(mean)}   {low:.4f} to {high:.4f}{parts}")
-        lines += [f"{name:30}{cell(value)}" for name, value in self.lists.items()]
-        lines.append(
-            f"{self.overall.pairs:,} held-out pairs of {self.overall.users:,} users "
+        rows = [
+            (
+                name,
+                cell(mean),
+                " to ".join(map(cell, self.overall.intervals[name])),
+                *(cell(part.means.get(name)) for part in (self.visited, self.unvisited)),
+            )
+            for name, mean in self.overall.means.items()
+        ]
+        rows += [(name, cell(value)) for name, value in self.lists.items()]
+        table = format_table(("", "all", "95% interval", "visited", "unvisited"), rows)
+        return (
+            f"{table}\n{self.overall.pairs:,} held-out pairs of {self.overall.users:,} users "
             f"({self.unknown_users:,} unknown to the model; {self.skipped_users:,} more skipped, "
             f"having none). {self.visited.pairs / self.overall.pairs:.0%} were visited before; "
             f"{self.reachable:.0%} could be listed."
         )
-        return "\n".join(lines)
 
 
 def evaluate(

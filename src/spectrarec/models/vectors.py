@@ -110,7 +110,7 @@ def _score_best_sellers(
 ) -> ScoredLists:
     """Dot products with the first best-sellers, whose vectors are the `columns`.
 
-    In a row with a filter, the next allowed best-sellers take the places of those it rejects.
+    In a row with a filter, the next allowed best-sellers replace those it rejects.
     """
     rows, count = len(users), columns.shape[1]
     out, vectors = allocate(rows, rows * count), np.ascontiguousarray(users[:, 0])
@@ -119,10 +119,10 @@ def _score_best_sellers(
     for row, own_filter in enumerate(filters):
         add_product(vectors[row : row + 1], columns, scores[row : row + 1])
         out.offsets[row + 1], spare = (row + 1) * count, count
-        for place in range(count):
-            chosen[row, place] = best_sellers[place]
-        for place in range(count if own_filter != NO_FILTER else 0):
-            if not allowed[own_filter, chosen[row, place]]:
+        for column in range(count):
+            chosen[row, column] = best_sellers[column]
+        for column in range(count if own_filter != NO_FILTER else 0):
+            if not allowed[own_filter, chosen[row, column]]:
                 while spare < len(items) and not allowed[own_filter, best_sellers[spare]]:
                     spare += 1
                 if spare == len(items):
@@ -130,7 +130,7 @@ def _score_best_sellers(
                 item, product = best_sellers[spare], np.float32(0)
                 for d in range(items.shape[1]):
                     product += vectors[row, d] * items[item, d]
-                chosen[row, place], scores[row, place] = item, product
+                chosen[row, column], scores[row, column] = item, product
                 spare += 1
     return out
 

@@ -111,6 +111,7 @@ def _log_softmax(scores: Floats) -> None:
 
 @compiled
 def _forward(weights: Weights, offsets: Ints, features: Floats) -> Floats:
+    """Activations are [units, a row's candidates]. A last row of ones meets the biases."""
     scores = np.empty(offsets[-1], np.float32)
     width, narrow = len(features), len(weights.second)
     no_bias = np.zeros(max(len(weights.first), narrow), np.float32)
@@ -126,6 +127,7 @@ def _forward(weights: Weights, offsets: Ints, features: Floats) -> Floats:
                 )
         hidden = _layer(weights.second, _layer(weights.first, inputs, no_bias, 1), no_bias, 2)
 
+        # The scores are kept below the hidden units, since the correction reads both.
         first_scores = hidden[narrow : narrow + 1]
         first_scores[:] = 0
         add_product(weights.linear.reshape(1, -1), inputs, first_scores)

@@ -127,9 +127,11 @@ async def _name_the_field(_: Request, error: Exception) -> Response:
     """FastAPI's own answer echoes the input, which may not be valid JSON to send back."""
     assert isinstance(error, RequestValidationError)
     problem = max(error.errors(), key=lambda each: each["type"] not in ("string_type", "int_type"))
-    place = [] if problem["type"] == "json_invalid" else problem["loc"][1:]
+    location = [] if problem["type"] == "json_invalid" else problem["loc"][1:]
     # Pydantic also puts the name of a union's member in the path.
-    parts = [str(p) for p in place if p not in ("int", "float") and not set("-[") & set(str(p))]
-    field = ".".join(map(str, place) if problem["type"] == "extra_forbidden" else parts) or "body"
+    parts = [str(p) for p in location if p not in ("int", "float") and not set("-[") & set(str(p))]
+    field = (
+        ".".join(map(str, location) if problem["type"] == "extra_forbidden" else parts) or "body"
+    )
     hint = " (send JSON, as application/json)" if field == "body" else ""
     return json_response({"detail": f"{field}: {problem['msg']}{hint}", "field": field}, 422)

@@ -65,7 +65,7 @@ def train(
             loss = _run_epoch(objective, optimizer, run, number, progress)
             seconds = time.perf_counter() - started
             with optimizer.averaged():
-                # One shared figure, so that a group stops together.
+                # One shared figure, so that all processes stop together.
                 score = run.group.mean(validate()) if validate else None
                 curve.append(Epoch(run.stage, number, loss, seconds, score))
                 if best_epoch(curve, objective.warm_up_epochs) == number:
@@ -96,7 +96,7 @@ def _run_epoch(
     with torch.enable_grad():
         for done, batch in enumerate(batches):
             progress.step(number, done, len(batches))
-            # A batch smaller than the group is repeated, since every member must take a step.
+            # A batch smaller than the group is repeated, since every process must step.
             own = batch[group.rank % len(batch) :: group.size]
             loss = objective.loss(own, rng) * (len(own) / max(len(batch), group.size))
             loss.backward()

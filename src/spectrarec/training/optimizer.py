@@ -54,7 +54,7 @@ class AveragedAdam:
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
-        """Let the network use the averaged weights for a while."""
+        """Within this block, the network has the averaged weights."""
         self._swap()
         try:
             yield

@@ -10,8 +10,8 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.reading.assembly import Reading, assemble, warn_of_losses
 from spectrarec.data.reading.coding import clean_ids
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.data.reading.rows import Rows, rows_of_source
-from spectrarec.data.reading.sources import open_sources, published_split
+from spectrarec.data.reading.rows import Rows, rows_of_input
+from spectrarec.data.reading.sources import open_inputs, published_split
 from spectrarec.errors import InputError
 
 
@@ -80,7 +80,7 @@ def read_ids(source: Any, role: str, options: ReadOptions | None = None) -> list
 
 
 def read_rows(source: Any, options: ReadOptions, needed: tuple[str, ...]) -> list[Rows]:
-    return [rows_of_source(each, options, needed) for each in open_sources(source, options)]
+    return [rows_of_input(each, options, needed) for each in open_inputs(source, options)]
 
 
 def options_like(log: EventLog, options: ReadOptions | None) -> ReadOptions:

@@ -10,7 +10,7 @@ from spectrarec.data.events import BEHAVIOR, ITEM, TIME, USER
 from spectrarec.data.reading.coding import exact_ids
 from spectrarec.data.reading.columns import Choice, choose_columns
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.data.reading.sources import Source, naming
+from spectrarec.data.reading.sources import Input, naming
 from spectrarec.data.reading.times import parse_times
 from spectrarec.errors import DataWarning, InputError, listing
 
@@ -30,7 +30,7 @@ class Rows:
     repeated_headers: int
 
 
-def rows_of_source(source: Source, options: ReadOptions, needed: tuple[str, ...]) -> Rows:
+def rows_of_input(source: Input, options: ReadOptions, needed: tuple[str, ...]) -> Rows:
     with naming(source.name):
         chosen = choose_columns(source.table, options, needed)
         names = list(dict.fromkeys(n for choice in chosen.values() for n in choice.columns))
@@ -82,7 +82,7 @@ def _written_times(taken: dict[str, list[pl.Series]], items: pl.Series) -> pl.Se
     return times
 
 
-def _warn_of_possible_behaviors(source: Source, taken: list[str]) -> None:
+def _warn_of_possible_behaviors(source: Input, taken: list[str]) -> None:
     for column in source.table.sample.drop(taken).select(
         pl.col(pl.String, pl.Categorical, pl.Enum)
     ):

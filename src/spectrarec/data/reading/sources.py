@@ -37,17 +37,17 @@ _NOT_EVENTS = re.compile(r".*readme.*|(licen[cs]e|count|all|.*_dict)\.txt", re.I
 
 
 @dataclass(frozen=True)
-class Source:
+class Input:
     name: str
     stem: str  # the behaviour, where there is a file for each
     table: Table
 
 
-def open_sources(given: Any, options: ReadOptions) -> Iterator[Source]:
+def open_inputs(given: Any, options: ReadOptions) -> Iterator[Input]:
     """One path or frame, or a list of either."""
     if isinstance(given, list | tuple) and given and not isinstance(given[0], dict):
         for each in given:
-            yield from open_sources(each, options)
+            yield from open_inputs(each, options)
     elif isinstance(given, str | os.PathLike):
         path = Path(given).expanduser()
         for file in _training_files(path) if path.is_dir() else [path]:
@@ -56,7 +56,7 @@ def open_sources(given: Any, options: ReadOptions) -> Iterator[Source]:
             yield from _unpack(str(file), content, options)
     else:
         with naming("The table"):
-            yield Source("The table", "", Table.of(flatten(_as_frame(given))))
+            yield Input("The table", "", Table.of(flatten(_as_frame(given))))
 
 
 def published_split(given: Any, part: str) -> Path | None:
@@ -114,7 +114,7 @@ def _stem(name: str) -> str:
     return _DATA_FILE.sub("", PurePosixPath(name.replace("\\", "/")).name).lower()
 
 
-def _unpack(name: str, content: bytes, options: ReadOptions) -> Iterator[Source]:
+def _unpack(name: str, content: bytes, options: ReadOptions) -> Iterator[Input]:
     """Files are known by their first bytes, since their names often mislead."""
     with naming(name):
         if content.startswith(b"\x1f\x8b"):
@@ -128,7 +128,7 @@ def _unpack(name: str, content: bytes, options: ReadOptions) -> Iterator[Source]
             tables, members = [], _members(archive)
     for table in tables:
         label = f"{name} ({table.part})" if table.part else name
-        yield Source(label, table.part or _stem(name), table)
+        yield Input(label, table.part or _stem(name), table)
     for member, packed in members.items():
         yield from _unpack(f"{name}/{member}", packed, options)
 

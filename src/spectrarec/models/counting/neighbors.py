@@ -18,7 +18,7 @@ from spectrarec.models.counting.nearest import nearest_neighbors, product
 from spectrarec.models.counting.weights import (
     NEWEST_EVENTS,
     DecayOptions,
-    as_lists,
+    from_csr,
     weighted_events,
 )
 from spectrarec.models.vectors import weighted_sums
@@ -59,7 +59,7 @@ class NeighborRecommender(Recommender[Config]):
 
     def index(self, log: EventLog) -> None:
         left, right = self.factors(replace(log, history=log.history.newest(NEWEST_EVENTS)))
-        found = nearest_neighbors(as_lists(left), as_lists(right), self.options.neighbors)
+        found = nearest_neighbors(from_csr(left), from_csr(right), self.options.neighbors)
         self.restore(log, found._asdict())
 
     def state(self) -> State:

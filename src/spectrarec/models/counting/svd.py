@@ -12,8 +12,8 @@ from spectrarec.models.contract import State
 from spectrarec.models.counting.weights import (
     NEWEST_EVENTS,
     DecayOptions,
-    as_lists,
     event_weight,
+    from_csr,
     interest,
     normalized,
 )
@@ -39,7 +39,7 @@ class SVD(VectorRecommender[SVDOptions]):
 
     def index(self, log: EventLog) -> None:
         edges = normalized(interest(log))
-        of_users, of_items = as_lists(edges), as_lists(edges.T.tocsr())
+        of_users, of_items = from_csr(edges), from_csr(edges.T.tocsr())
 
         def smoothed(vectors: Floats) -> Floats:
             return _multiply(of_items, _multiply(of_users, vectors))
@@ -94,7 +94,7 @@ def _multiply(matrix: ScoredLists, dense: Floats) -> Floats:
 
 
 def _orthonormal(columns: Floats) -> Floats:
-    """Through the small Gram matrix, which is faster than QR and bears dependent columns."""
+    """Through the small Gram matrix, which is faster than QR and tolerates dependent columns."""
     with thread_limit(1):  # BLAS's threads would spin on after so small a product
         values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
         kept = values > 1e-6 * values.max()

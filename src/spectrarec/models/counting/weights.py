@@ -41,7 +41,7 @@ def normalized(edges: "csr_array") -> "csr_array":
     return type(edges)((values, edges.indices, edges.indptr), edges.shape)
 
 
-def as_lists(matrix: "csr_array") -> ScoredLists:
+def from_csr(matrix: "csr_array") -> ScoredLists:
     return ScoredLists.of(matrix.indptr, matrix.indices, matrix.data)
 
 

@@ -1,1 +1,1 @@
-"""The default model: a small ranker over the evidence of other models."""
+"""The default model: two stages, with other models as its sources of candidates and features."""

@@ -26,7 +26,7 @@ _RANKER = "ranker."
 
 
 class Hybrid(Recommender[HybridOptions]):
-    """Ranks by direct evidence and by the other models, with weights learned from the log."""
+    """A ranker, learned from the log, over candidates and features from the other models."""
 
     name = "hybrid"
     options_type = HybridOptions

@@ -44,7 +44,7 @@ class HybridOptions(LoopOptions):
     )
     sources: tuple[str, ...] = option(
         DEFAULT_SOURCES,
-        "The models that propose and score candidates. Those that need timestamps are passed "
+        "The models that give candidates and features. Those that need timestamps are passed "
         "over in a log without any.",
         min_length=1,
     )

@@ -17,9 +17,9 @@ from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, unmark
 
 _MOST_LABELS = 5  # a list weighs as its labels, up to this many
-_LABEL_SHARE = 4  # labels are certain of one place in this many
-_LEAST_RATE = 0.2
-_PADDING = -1e4
+_LABEL_SHARE = 4  # one entry in this many is reserved for labels
+_LEAST_RATE = 0.2  # of sampling one stratum, relative to the other
+_PADDING = -1e4  # a log count that gives an entry no weight in a softmax
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,22 @@ def _among(candidates: ItemLists, offsets: Ints, items: Ints, marks: Ints) -> Ma
 
 
 @compiled
+def _quotas(counts: Ints, rates: Floats, size: int) -> Ints:
+    """How many to draw of the [touched, bought] `counts` of candidates, for `size` in all."""
+    untouched, touched = counts[0, 0] + counts[0, 1], counts[1, 0] + counts[1, 1]
+    share = rates[1] * touched / (rates[0] * untouched + rates[1] * touched)
+    of_touched = min(max(min(max(int(share * size), 2), size - 2), size - untouched), touched)
+    strata = (untouched, min(size - of_touched, untouched)), (touched, of_touched)
+    labels, quotas = counts[0, 1] + counts[1, 1], np.zeros((2, 2), np.int64)
+    for stratum, (total, drawn) in enumerate(strata):
+        reserved = -(-counts[stratum, 1] * min(size // _LABEL_SHARE, labels) // labels)
+        proportional = counts[stratum, 1] * drawn // max(total, 1)
+        quotas[stratum, 1] = min(max(reserved, proportional), drawn)
+        quotas[stratum, 0] = drawn - quotas[stratum, 1]
+    return quotas
+
+
+@compiled
 def _sample(
     offsets: Ints,
     bought: Mask,
@@ -112,33 +128,20 @@ def _sample(
     chosen, labels = np.zeros(shape, np.int64), np.zeros(shape, np.float32)
     log_count = np.full(shape, _PADDING, np.float32)
     for row in range(len(chosen)):
-        # By stratum, and by whether bought: the candidates that are left, and the places for them.
-        left, places = np.zeros((2, 2), np.int64), np.zeros((2, 2), np.int64)
+        left = np.zeros((2, 2), np.int64)  # [touched, bought]
         for c in range(offsets[row], offsets[row + 1]):
             left[int(touched[c]), int(bought[c])] += not (touched[c] and discovery[row])
-        counts, positives = (
-            (left[0, 0] + left[0, 1], left[1, 0] + left[1, 1]),
-            left[0, 1] + left[1, 1],
-        )
-        if not positives:
+        if not left[0, 1] + left[1, 1]:
             continue
-        share = rates[1] * counts[1] / (rates[0] * counts[0] + rates[1] * counts[1])
-        for_touched = min(
-            max(int(share * size), size - counts[0], 2), max(size - 2, size - counts[0]), counts[1]
-        )
-        sizes = min(size - for_touched, counts[0]), for_touched
-        for stratum in range(2):
-            certain = -(-left[stratum, 1] * min(size // _LABEL_SHARE, positives) // positives)
-            by_chance = left[stratum, 1] * sizes[stratum] // max(counts[stratum], 1)
-            places[stratum, 1] = min(max(certain, by_chance), sizes[stratum])
-            places[stratum, 0] = sizes[stratum] - places[stratum, 1]
-        weight, filled = min(positives, _MOST_LABELS) / (places[0, 1] + places[1, 1]), 0
-        for c in range(offsets[row], offsets[row + 1]):
+        wanted, filled = _quotas(left, rates, size), 0
+        weight = min(left[0, 1] + left[1, 1], _MOST_LABELS) / (wanted[0, 1] + wanted[1, 1])
+        stands_for = [(left[s, 0] + left[s, 1]) / (wanted[s, 0] + wanted[s, 1]) for s in range(2)]
+        for c in range(offsets[row], offsets[row + 1]):  # Knuth's selection sampling
             stratum, label = int(touched[c]), int(bought[c])
-            if draws[c] * left[stratum, label] < places[stratum, label] and places[stratum, label]:
+            if wanted[stratum, label] and draws[c] * left[stratum, label] < wanted[stratum, label]:
                 chosen[row, filled], labels[row, filled] = c, label * weight
-                log_count[row, filled] = np.log(counts[stratum] / sizes[stratum])
-                places[stratum, label] -= 1
+                log_count[row, filled] = np.log(stands_for[stratum])
+                wanted[stratum, label] -= 1
                 filled += 1
             left[stratum, label] -= 1
     return chosen, labels, log_count
@@ -149,6 +152,6 @@ def _gather(features: Floats, columns: Ints, chosen: Ints) -> Floats:
     out = np.empty((len(chosen), chosen.shape[1], len(columns)), np.float32)
     for row in range(len(chosen)):
         for f, column in enumerate(columns):
-            for place, c in enumerate(chosen[row]):
-                out[row, place, f] = features[column, c] if column >= 0 else np.nan
+            for entry, c in enumerate(chosen[row]):
+                out[row, entry, f] = features[column, c] if column >= 0 else np.nan
     return out

@@ -66,12 +66,12 @@ class SequenceRecommender(NeuralRecommender[Config, Encoder]):
         windows = Windows.newest(context.past, network.shape.window, self.options.causal)
         inputs = network.embed(windows)
         states = network(windows, inputs)
-        place = np.arange(len(context)), windows.last, np.full(len(context), self.log.target_index)
-        vectors = network.queries(states, *place)
+        where = np.arange(len(context)), windows.last, np.full(len(context), self.log.target_index)
+        vectors = network.queries(states, *where)
         vectors *= torch.as_tensor(windows.real.any(1, keepdims=True), device=self.device)
         if network.pointer is None:
             return vectors, windows, None
-        pointed = network.pointer(windows, inputs, states, *place)
+        pointed = network.pointer(windows, inputs, states, *where)
         same = torch.as_tensor(
             windows.item[:, :, None] == windows.item[:, None], device=self.device
         )

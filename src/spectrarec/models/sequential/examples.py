@@ -28,7 +28,7 @@ class Batch:
     windows: Windows
     users: Ints  # per window
     ends: Ints  # per window: the flat position in the log that follows it
-    # Per label: the place to predict it from, and what it is.
+    # Per label: the window and position to predict it from, and what it is.
     window: Ints
     position: Ints
     item: Ints

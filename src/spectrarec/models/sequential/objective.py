@@ -46,8 +46,8 @@ class SequenceObjective:
     def label_losses(
         self, batch: Batch, inputs: Tensor, states: Tensor, rng: np.random.Generator
     ) -> Tensor:
-        network, place = self.network, (batch.window, batch.position, batch.behavior)
-        queries = network.queries(states, *place)
+        network, where = self.network, (batch.window, batch.position, batch.behavior)
+        queries = network.queries(states, *where)
         if self.options.loss == "bce":
             negatives = self._unbought.draw(batch.users[batch.window], rng)
         else:
@@ -68,7 +68,7 @@ class SequenceObjective:
         skip = self.here(locate(negatives, batch.item))
         total = torch.logaddexp(right, log_partition(queries, rivals, self.here(correction), skip))
         if network.pointer is not None:
-            pointed = network.pointer(batch.windows, inputs, states, *place)
+            pointed = network.pointer(batch.windows, inputs, states, *where)
             other = self.here(batch.windows.item[batch.window] != batch.item[:, None])
             total = torch.logaddexp(total, _log_sum_exp(pointed))
             right = torch.logaddexp(right, _log_sum_exp(pointed.masked_fill(other, NO_SCORE)))
