@@ -48,7 +48,7 @@ def compiled(function: Function) -> Function:
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """In compiled code: start loading `array[index]` into the cache. Any index is safe."""
+    """In compiled code: start loading `array.flat[index]` into the cache. Any index is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         data = context.make_array(signature.args[0])(context, builder, values[0]).data

@@ -81,6 +81,9 @@ def main(arguments: list[str] | None = None) -> None:
         # on the way out, would be a quarter of a short command's time.
         gc.set_threshold(200_000)
         atexit.register(gc.freeze)
+    # Torch's threads wait for each other by spinning. Beside a busy process, a long spin takes the
+    # core from the very thread that is waited for.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     if _HUGE_PAGES.exists():  # with them, torch fills a large new tensor three times as fast
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     try:

@@ -12,7 +12,6 @@ from spectrarec.arrays import Floats, Ints, inverse_root
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
-from spectrarec.jit import item_marks
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
@@ -130,7 +129,7 @@ class Model(ABC, Generic[Config]):
         """Fill `out`, [features, candidates], which starts as zeros."""
         scores = self.score(context)
         if isinstance(scores, ScoredLists):
-            out[0] = scores_of(candidates, scores, item_marks(len(self.log.items)))
+            out[0] = scores_of(candidates, scores, context.marks)
         else:
             out[0] = scores[candidates.row, candidates.item]
         np.arcsinh(1000 * out, out=out)

@@ -54,13 +54,13 @@ class SavedVectors(VectorRecommender[Options]):
         """Its own candidates gain nothing on validation, so it only describes the others."""
 
     def user_vectors(self, context: Context) -> Floats:
-        past, target = context.past, self.log.target_index
+        target = self.log.target_index
         return _user_vectors(
             context.users,
             self._node,
             self.users,
-            past.arrays,
-            past.moments_after,
+            context.events,
+            context.moments_after,
             target,
             self.items.rows,
         )

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints, Mask
-from spectrarec.jit import compiled
+from spectrarec.jit import compiled, prefetch
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import Config
 from spectrarec.pipeline.constraints import NO_FILTER, Constraints
@@ -74,11 +74,12 @@ class VectorRecommender(Recommender[Config]):
         return cosines
 
     def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
+        best_sellers = self.log.best_sellers
         return _score_best_sellers(
             context.once(self.feature_vectors),
             self.items.rows,
-            self.log.best_sellers,
-            self.items.columns_of(self.log.best_sellers[: self.searched_items]),
+            best_sellers,
+            self.items.columns_of(best_sellers[: self.searched_items]),
             constraints.filter,
             constraints.allowed,
         )
@@ -143,6 +144,9 @@ def _vector_features(
     for row in range(len(users)):
         start, end = candidates.offsets[row], candidates.offsets[row + 1]
         best = np.float32(-np.inf)
+        for item in candidates.item[start:end]:
+            for d in range(0, items.shape[1], 16):
+                prefetch(items, item * items.shape[1] + d)
         for v in range(users.shape[1]):
             square = np.float32(0)
             for d in range(items.shape[1]):

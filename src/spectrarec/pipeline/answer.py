@@ -10,6 +10,7 @@ import polars as pl
 from spectrarec.arrays import Mask
 from spectrarec.data.events import ITEM, USER, EventLog
 from spectrarec.data.ids import Vocabulary, take
+from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
 from spectrarec.pipeline.reasons import explain
@@ -53,7 +54,6 @@ class Answer:
             user, rank = take(users, lists.row), pl.Series("rank", lists.rank)
             origin = take(_ORIGINS, self.fallback.view(np.uint8))
         columns = [
-            user.alias(USER),
             items.take(lists.item).alias(ITEM),
             pl.Series("score", lists.score),
             rank,
@@ -61,7 +61,7 @@ class Answer:
         ]
         if with_reasons:
             columns.append(pl.Series("reason", self.reasons, pl.String))
-        return pl.DataFrame(columns)
+        return user.to_frame(USER).hstack(columns, in_place=True)
 
 
 @lru_cache(maxsize=64)
@@ -71,9 +71,9 @@ def _plain_columns(length: int) -> tuple[pl.Series, pl.Series]:
 
 
 def answer(model: Scorer, request: Request) -> Answer:
+    if len(request) == 1:
+        return _answer_block(model, request)
     parts = parallel_map(partial(_answer_block, model), blocks(model, request))
-    if len(parts) == 1:
-        return parts[0]
     return Answer(
         ScoredLists.stack([part.lists for part in parts]),
         np.concatenate([np.zeros(0, bool), *(part.fallback for part in parts)]),
@@ -83,8 +83,6 @@ def answer(model: Scorer, request: Request) -> Answer:
 
 def blocks(model: Scorer, request: Request) -> list[Request]:
     """The request, in parts that are small enough to score at once."""
-    if len(request) == 1:
-        return [request]
     rows = _BLOCK_SIZE // model.memory_per_row(int(request.k.max(initial=1)))
     return request.split(min(max(rows, 1), _MOST_ROWS))
 
@@ -94,8 +92,8 @@ def _answer_block(model: Scorer, request: Request) -> Answer:
     constraints = context.constraints
     if len(context.history.item):
         # A row without events gets nothing from the model, and so gets the fallback.
-        k = np.where(context.history.lengths, constraints.k, 0)
-        best = top_k(model.score(context), constraints._replace(k=k))
+        k = constraints.k if len(context) == 1 else constraints.k * (context.history.lengths > 0)
+        best = top_k(model.score(context), Constraints(k, *constraints[1:]))
     else:
         best = ScoredLists.empty(len(context))
     lists, fallback = with_fallback(best, model.log, constraints)

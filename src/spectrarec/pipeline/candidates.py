@@ -5,7 +5,7 @@ from typing import Protocol
 
 from spectrarec.arrays import Ints
 from spectrarec.data.histories import Events
-from spectrarec.jit import compiled, item_marks
+from spectrarec.jit import compiled
 from spectrarec.pipeline.constraints import Constraints, excluding, items_with
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, union
@@ -25,8 +25,8 @@ def retrieve(sources: Sequence[CandidateSource], context: Context, quota: int) -
     Own items are candidates whatever the constraints say, because the ranker scores each
     candidate relative to the rest. The others are only ever items that may be listed.
     """
-    marks = item_marks(context.constraints.items)
-    candidates, others = _own_items(context.past.arrays, context.constraints, quota, marks)
+    marks = context.marks
+    candidates, others = _own_items(context.events, context.constraints, quota, marks)
     for source in sources:
         if (scores := source.candidates(context, others)) is not None:
             candidates, finite = _add_best(candidates, as_lists(scores), others, marks)

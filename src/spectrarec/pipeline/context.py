@@ -6,7 +6,7 @@ from typing import Any, Self, TypeVar
 
 from spectrarec.arrays import Ints, Mask
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import Histories
+from spectrarec.data.histories import Events, Histories
 from spectrarec.jit import item_marks
 from spectrarec.pipeline.constraints import Constraints, items_with
 from spectrarec.pipeline.request import Request
@@ -14,7 +14,7 @@ from spectrarec.pipeline.request import Request
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Context:
     users: Ints  # [rows]: positions in the model's log, or -1 for a guest
     at: Ints  # [rows]: the moment of asking
@@ -22,18 +22,29 @@ class Context:
     past: Histories  # those up to the moment of asking: the input of a model that uses time
     logged: Histories  # the log's events alone
     constraints: Constraints
+    # What nearly every compiled loop takes, gathered once.
+    events: Events  # of `past`
+    moments_after: Ints  # of `past`
+    marks: Ints  # the `item_marks` of the thread that made this context
     _results: dict[object, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, log: EventLog, request: Request) -> Self:
-        logged = log.history.take(request.users)
+        logged, marks = log.history.take(request.users), item_marks(len(log.items))
         history = logged if request.events is None else logged.merge(request.events)
-        excluded = items_with(
-            history.arrays, request.exclude, len(history.item), item_marks(len(log.items))
-        )
+        past = history.until(request.at) if log.timed else history
+        excluded = items_with(history.arrays, request.exclude, len(history.item), marks)
         constraints = Constraints(request.k, excluded, request.filter, request.allowed)
         return cls(
-            request.users, request.at, history, history.until(request.at), logged, constraints
+            request.users,
+            request.at,
+            history,
+            past,
+            logged,
+            constraints,
+            past.arrays,
+            past.moments_after,
+            marks,
         )
 
     def __len__(self) -> int:

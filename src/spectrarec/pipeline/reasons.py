@@ -6,7 +6,7 @@ from spectrarec.arrays import Ints, Mask
 from spectrarec.data.behaviors import guess_target
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
-from spectrarec.jit import compiled, item_marks
+from spectrarec.jit import compiled
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, mark, row_of, unmark
 
@@ -35,7 +35,7 @@ def explain(
 
     `specific` holds the model's reasons, and `wanted` marks the rows that asked for reasons.
     """
-    strongest = _strongest_behaviors(context.past.arrays, lists, item_marks(len(log.items)))
+    strongest = _strongest_behaviors(context.events, lists, context.marks)
     phrases = [_phrase(log, name) for name in log.behaviors]
     leaders = log.best_sellers[: max(int(_BEST_SELLER_SHARE * len(log.items)), 1)]
     sells_best = np.isin(lists.item, leaders) & (log.buyers[lists.item] > 0)

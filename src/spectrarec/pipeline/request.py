@@ -19,7 +19,7 @@ from spectrarec.pipeline.constraints import NO_FILTER
 LAST_EVENT: Final = "last-event"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Request:
     """A row per list. Each row has its own filters and moment, so any rows can share a request."""
 

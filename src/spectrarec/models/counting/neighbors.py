@@ -11,7 +11,7 @@ import numpy as np
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
-from spectrarec.jit import compiled, item_marks, prefetch
+from spectrarec.jit import compiled, prefetch
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import State
 from spectrarec.models.counting.nearest import nearest_neighbors, product
@@ -84,9 +84,7 @@ class NeighborRecommender(Recommender[Config]):
         events = weighted_events(
             past.arrays, past.moments_after, log.target_index, self.options.decay, NEWEST_EVENTS
         )
-        anchors = _strongest_anchors(
-            events, self.table.neighbors, lists, item_marks(len(log.items))
-        )
+        anchors = _strongest_anchors(events, self.table.neighbors, lists, context.marks)
         return [
             self.phrase(log.items.text[item]) if item >= 0 else None for item in anchors.tolist()
         ]
@@ -99,25 +97,31 @@ class NeighborRecommender(Recommender[Config]):
         return self.table.feature_names
 
     def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
-        log, past, pairs = self.log, context.past, out[: -len(_ITEM_FEATURES)]
-        marks = item_marks(len(log.items))
-        _similarities(
-            past.arrays,
-            past.moments_after,
-            len(log.behaviors),
-            self.table.neighbors,
+        table, pairs = self.table, out[: -len(_ITEM_FEATURES)]
+        _features(
+            context.events,
+            context.moments_after,
+            len(table.log.behaviors),
+            table.neighbors,
+            table.item_features,
             candidates,
-            marks,
-            pairs,
+            context.marks,
+            out,
         )
         np.log1p(pairs, out=pairs)
-        copy_item_features(self.table.item_features, candidates.item, out[len(pairs) :])
 
     def _summed(self, context: Context, table: ScoredLists, events: int, depth: int) -> ScoredLists:
         """Over each row's newest `events`, of the first `depth` neighbours of their items."""
-        past, target, marks = context.past, self.log.target_index, item_marks(len(self.log.items))
+        target, decay = self.log.target_index, self.options.decay
         return _sum_neighbors(
-            past.arrays, past.moments_after, target, self.options.decay, events, table, depth, marks
+            context.events,
+            context.moments_after,
+            target,
+            decay,
+            events,
+            table,
+            depth,
+            context.marks,
         )
 
 
@@ -227,6 +231,22 @@ def _similarities(
             column = 4 + feature if feature < behaviors else feature - behaviors
             for position in range(end - start):
                 out[feature, start + position] = 4 * sums[position + 1, column]
+
+
+@compiled
+def _features(
+    events: Events,
+    moments_after: Ints,
+    behaviors: int,
+    neighbors: ScoredLists,
+    item_features: Floats,
+    candidates: ItemLists,
+    marks: Ints,
+    out: Floats,
+) -> None:
+    pairs = len(out) - item_features.shape[1]
+    _similarities(events, moments_after, behaviors, neighbors, candidates, marks, out[:pairs])
+    copy_item_features(item_features, candidates.item, out[pairs:])
 
 
 @compiled

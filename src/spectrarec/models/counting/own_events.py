@@ -8,14 +8,13 @@ import numpy as np
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import HOUR, SECOND, Events
-from spectrarec.jit import compiled, item_marks
-from spectrarec.pipeline.context import Context
+from spectrarec.jit import compiled
 from spectrarec.pipeline.lists import ItemLists, mark, row_of, unmark
 
 _FORTY_YEARS = 1.3e9  # seconds
 
 
-def feature_names(log: EventLog) -> list[str]:
+def own_feature_names(log: EventLog) -> list[str]:
     """In the order in which `_counts` and then `_times` write them."""
 
     def each(name: str, behaviors: tuple[str, ...] = log.behaviors) -> list[str]:
@@ -36,24 +35,6 @@ def feature_names(log: EventLog) -> list[str]:
         *("user_idle", "user_idle_since_purchase", "user_last_hour", "user_moments", "user_live"),
     ]
     return counts + times if log.timed else counts
-
-
-def fill(
-    log: EventLog, context: Context, rates: Floats, candidates: ItemLists, out: Floats
-) -> None:
-    """`rates` is [behaviours]: the share of the shop's pairs with each that were bought."""
-    past, marks = context.past, item_marks(len(log.items))
-    written = _counts(past.arrays, rates, candidates, marks, out)
-    if log.timed:
-        _times(
-            past.arrays,
-            past.moments_after,
-            context.at,
-            len(rates),
-            candidates,
-            marks,
-            out[written:],
-        )
 
 
 @compiled
@@ -148,3 +129,19 @@ def _times(
         of_user[2, start:end] = in_last_hour
         of_user[3, start:end] = moments_after[first] + 1 if last > first else 0
         of_user[4, start:end] = at[row] == newest
+
+
+@compiled
+def fill(
+    events: Events,
+    moments_after: Ints,
+    at: Ints,
+    rates: Floats,
+    candidates: ItemLists,
+    marks: Ints,
+    out: Floats,
+) -> None:
+    """`rates` is [behaviours]: the share of the shop's pairs with each that were bought."""
+    written = _counts(events, rates, candidates, marks, out)
+    if written < len(out):
+        _times(events, moments_after, at, len(rates), candidates, marks, out[written:])

@@ -9,9 +9,9 @@ from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.funnel import Funnel
 from spectrarec.data.histories import Events
-from spectrarec.jit import compiled, item_marks
+from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
-from spectrarec.models.counting import own_events
+from spectrarec.models.counting.own_events import fill, own_feature_names
 from spectrarec.models.counting.weights import DecayOptions
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
@@ -39,14 +39,15 @@ class Recent(Recommender[RecentOptions]):
             **{f"item_smooth_rate.{b}": r for b, r in zip(others, self.rates, strict=False)},
         }
         self._item_features = np.log(np.stack([*of_items.values()], 1), dtype=np.float32)
-        self._feature_names = ("score", *own_events.feature_names(log), *of_items)
+        self._feature_names = ("score", *own_feature_names(log), *of_items)
 
     def memory_per_row(self, k: int) -> int:
         return 1000
 
     def score(self, context: Context) -> ScoredLists:
-        past, marks = context.past, item_marks(len(self.log.items))
-        return _score(past.arrays, past.moments_after, self.rates, self.options.decay, marks)
+        return _score(
+            context.events, context.moments_after, self.rates, self.options.decay, context.marks
+        )
 
     def candidates(self, context: Context, constraints: Constraints) -> None:
         """The user's own items are candidates in any case."""
@@ -57,12 +58,19 @@ class Recent(Recommender[RecentOptions]):
 
     def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
         counts = out[: -self._item_features.shape[1]]
-        counts[0] = 1000 * scores_of(
-            candidates, self.score(context), item_marks(len(self.log.items))
+        _features(
+            context.events,
+            context.moments_after,
+            context.at,
+            self.rates,
+            self.shop_rates,
+            self.options.decay,
+            self._item_features,
+            candidates,
+            context.marks,
+            out,
         )
-        own_events.fill(self.log, context, self.shop_rates, candidates, counts[1:])
         np.log1p(counts, out=counts)
-        copy_item_features(self._item_features, candidates.item, out[len(counts) :])
 
 
 @compiled
@@ -85,3 +93,24 @@ def _score(
         unmark(marks, out.item[start:size])
         out.offsets[row + 1] = size
     return trimmed(out)
+
+
+@compiled
+def _features(
+    events: Events,
+    moments_after: Ints,
+    at: Ints,
+    rates: Floats,
+    shop_rates: Floats,
+    decay: float,
+    item_features: Floats,
+    candidates: ItemLists,
+    marks: Ints,
+    out: Floats,
+) -> None:
+    scores = _score(events, moments_after, rates, decay, marks)
+    for c, score in enumerate(scores_of(candidates, scores, marks)):
+        out[0, c] = 1000 * score
+    counts = len(out) - item_features.shape[1]
+    fill(events, moments_after, at, shop_rates, candidates, marks, out[1:counts])
+    copy_item_features(item_features, candidates.item, out[counts:])

@@ -69,10 +69,10 @@ class SVD(VectorRecommender[SVDOptions]):
         return self.feature_vectors(context)[:, 0]
 
     def feature_vectors(self, context: Context) -> Floats:
-        past, log = context.past, self.log
+        log = self.log
         return _profiles(
-            past.arrays,
-            past.moments_after,
+            context.events,
+            context.moments_after,
             len(log.behaviors),
             log.timed,
             self.options.decay,

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from spectrarec.arrays import Floats, Ints, Mask
-from spectrarec.jit import compiled, item_marks
+from spectrarec.jit import compiled
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, unmark
 
@@ -46,7 +46,7 @@ class TrainingSet:
         Feature f is row `columns[f]` of `features`, or is absent if that is -1. A row marked in
         `discovery` keeps only the candidates that its user has not touched.
         """
-        marks = item_marks(context.constraints.items)
+        marks = context.marks
         bought = _among(candidates, purchases.offsets, purchases.item, marks)
         touched = _among(candidates, context.history.offsets, context.history.item, marks)
         # The kind of candidate that is rarely bought, touched or untouched, is sampled thinly.

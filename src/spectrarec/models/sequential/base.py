@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from spectrarec.arrays import Floats, distinct, offsets_of
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
-from spectrarec.jit import item_marks
 from spectrarec.models.contract import State
 from spectrarec.models.neural import NeuralRecommender
 from spectrarec.models.sequential.encoder import NO_SCORE, Encoder, Shape
@@ -103,7 +102,7 @@ class SequenceRecommender(NeuralRecommender[Config, Encoder]):
             gaps = (pointed - pointed.amax(1, keepdim=True)).clamp(min=-10).cpu().numpy()
             offsets = offsets_of(windows.real.sum(1))
             in_window = ScoredLists.of(offsets, windows.item[windows.real], gaps[windows.real])
-            out[-1] = scores_of(candidates, in_window, item_marks(len(self.log.items)))
+            out[-1] = scores_of(candidates, in_window, context.marks)
 
     def state(self) -> State:
         shape = self.network.shape
