@@ -1,6 +1,7 @@
 """Reading a large simulated CSV, beside a bare `polars.read_csv` of it."""
 
 import argparse
+import sys
 import tempfile
 from pathlib import Path
 
@@ -8,7 +9,14 @@ import numpy as np
 import polars as pl
 
 import spectrarec as sr
-from benchmarks.common import fastest, header, row
+from benchmarks.common import fastest, header, row, run
+
+# Linux counts a parent's memory in its child's rusage, so the child reads its own peak.
+_PEAK = """
+import sys, spectrarec
+spectrarec.read_events(sys.argv[1])
+print(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1])
+"""
 
 
 def main():
@@ -29,13 +37,14 @@ def main():
         ("u-" + pl.col("user_id").cast(pl.String)).alias("user_id"),
         ("sku-" + pl.col("item_id").cast(pl.String)).alias("item_id"),
     )
-    header("Ids", "read_events s", "polars.read_csv s", "Ratio")
+    header("Ids", "read_events s", "polars.read_csv s", "Ratio", "Peak GiB")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "events.csv"
         for label, columns in (("numbers", ()), ("text", as_text)):
             frame.with_columns(*columns).write_csv(path)
             bare, ours = fastest(lambda: pl.read_csv(path)), fastest(lambda: sr.read_events(path))
-            row(label, f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.1f}")
+            peak = int(run([sys.executable, "-c", _PEAK, path])[2]) / 2**20
+            row(label, f"{ours:.2f}", f"{bare:.2f}", f"{ours / bare:.1f}", f"{peak:.2f}")
 
 
 if __name__ == "__main__":

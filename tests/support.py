@@ -40,7 +40,7 @@ def log_of(*rows, **options):
 
 
 def rows_of(log):
-    frame = log.to_frame()
+    frame = log.to_frame().select(COLUMNS[: 3 + log.timed])
     if log.timed:
         frame = frame.with_columns(pl.col("timestamp").dt.epoch("s"))
     return sorted(frame.rows())

@@ -70,6 +70,19 @@ def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[
             pool.shutdown(cancel_futures=True)
 
 
+def in_background(items: Iterable[Result]) -> Iterator[Result]:
+    """The same items, each made on another thread while the caller works on the one before."""
+    if thread_count() == 1:
+        yield from items
+        return
+    source, end = iter(items), object()
+    with ThreadPoolExecutor(1) as pool:
+        coming: Any = pool.submit(next, source, end)
+        while (item := coming.result()) is not end:
+            coming = pool.submit(next, source, end)
+            yield item
+
+
 def _limit_this_thread(count: int) -> None:
     _thread.limit = count
     if torch := sys.modules.get("torch"):

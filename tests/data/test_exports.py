@@ -5,9 +5,9 @@ import json
 import pytest
 
 import spectrarec as sr
+from spectrarec.data.reading.files import published_split
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.reader import read
-from spectrarec.data.reading.sources import published_split
 from spectrarec.errors import InputError
 from tests.support import log_of, rows_of
 
@@ -66,7 +66,7 @@ EXPORTS = {
                 for login, items in (("ann", "ab"), (None, "c"))
             )
         ),
-        [("1.10", "c", "purchase", T), ("ann", "a", "purchase", T), ("ann", "b", "purchase", T)],
+        [("ann", item, "purchase", T) for item in "abc"],
     ),
     "segment": (
         "type,user_id,anonymous_id,event,product_id,products,timestamp\n"
@@ -75,8 +75,8 @@ EXPORTS = {
         "2023-11-14T22:13:20.000Z\n",
         [
             ("u", "5", "order completed", T),
+            ("u", "5", "product viewed", T),
             ("u", "6", "order completed", T),
-            ("x", "5", "product viewed", T),
         ],
     ),
     "date and time apart": (

@@ -13,6 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spectrarec as sr
+from spectrarec.data.reading.coding import NULLS
+from spectrarec.data.reading.encoder import Encoder
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.reader import read
 from spectrarec.errors import DataWarning, InputError
@@ -190,7 +192,7 @@ def test_a_fault_is_named_with_its_file(saved, content, message):
 
 
 ids = st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1, max_size=6).filter(
-    lambda text: text == text.strip()
+    lambda text: text == text.strip() and text.lower() not in NULLS
 )
 events = st.tuples(ids, ids, st.sampled_from(["view", "buy"]), st.integers(10**9, 2 * 10**9))
 
@@ -204,3 +206,18 @@ def test_what_is_written_is_read_back(tmp_path_factory, rows, separator):
     log = sr.read_events(path)
     assert rows_of(log) == rows
     assert sr.read_events(log.to_frame()).fingerprint == log.fingerprint
+
+
+def test_ids_with_one_hash_stay_apart(monkeypatch):
+    hashes = Encoder._hashes
+    monkeypatch.setattr(
+        Encoder, "_hashes", lambda self, text: hashes(self, text) % (5 if self._seed < 2 else 2**62)
+    )
+    encoder, chunks = Encoder(), [[*"aba"], [str(n % 900) for n in range(2000)], [*"b7"]]
+    for chunk in chunks:
+        encoder.add(pl.Series(chunk))
+    coded = encoder.finish()
+    assert (coded.values[coded.codes].to_list(), len(coded.values)) == (
+        [v for chunk in chunks for v in chunk],
+        902,
+    )

@@ -33,23 +33,23 @@ def test_a_benchmark_folder_gives_the_part_that_is_asked_for(write):
         ["6"],
         ["7"],
     ]
-    with pytest.warns(DataWarning, match="Test purchases must not"):
+    with pytest.warns(DataWarning, match="never trained on"):
         assert sr.read_events(sorted(folder.iterdir())).behaviors == ("buy",)
 
 
 def test_views_in_a_test_folder_are_not_purchases(write):
     folder = write(view_csv="user,item\nu,a\nu,b\n", buy_csv="user,item\nu,c\n")
-    assert sr.evaluate(sr.Popular().fit(log_of("u z buy")), folder).overall.pairs == 1
+    assert sr.evaluate(sr.Popular().fit(log_of("u z buy", "v c buy")), folder).overall.pairs == 1
     with pytest.raises(InputError, match="separate files"):
         sr.read_events(folder, row_order=True)
 
 
-def test_a_folder_skips_nothing_silently(write):
+def test_a_folder_is_read_with_the_folders_inside_it(write):
     row = "user,item,event\nu,{},buy\n".format
     folder = write(all_csv=row("a"), feb_gz=gzip.compress(row("b").encode()))
     (folder / "2024").mkdir()
-    with pytest.warns(DataWarning, match="'2024'"):
-        assert sr.read_events(folder).items.text == ["a", "b"]
+    (folder / "2024" / "march.csv").write_text(row("c"))
+    assert sr.read_events(folder).items.text == ["a", "b", "c"]
 
 
 def test_overlap_is_found_at_every_time_and_by_the_day():
@@ -73,7 +73,9 @@ def test_a_missing_time_does_not_make_times_items(write):
 
 
 def test_one_column_of_ids_with_spaces(write):
-    assert read_ids(write(deny_csv="Item ID\ngreen tea\nblack tea\n"), "item") == [
+    assert read_ids(
+        write(deny_csv="Item ID\ngreen tea\nblack tea\n"), "item", log_of("u a buy")
+    ) == [
         "green tea",
         "black tea",
     ]
@@ -109,8 +111,8 @@ def test_a_value_that_is_also_a_column_name_is_not_a_header(write):
     ("text", "warning"),
     [
         ("user,item,rating\nu,a,5\nu,b,nan\n", "1 with no behaviour"),
-        ("user,item,activity\nu,a,seen\nu,b,paid\n", "'activity'"),
-        ("user,item\nNULL,a\n", "'NULL'"),
+        ("user,item\nNULL,a\nu,a\n", "1 with no user"),
+        ("user,item,status\nu,a,paid\nu,b,at the depot\n", "'at the depot'"),
         ("user,item\n1.0,a\n", "'1.0'"),
     ],
 )

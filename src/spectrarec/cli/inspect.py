@@ -1,8 +1,12 @@
 """The `inspect` command."""
 
+from collections.abc import Iterator
+from typing import Any
+
 from spectrarec.cli.output import print_json, print_table
 from spectrarec.cli.params import AsJson, Files, with_reading_options
 from spectrarec.data.reading.options import ReadOptions
+from spectrarec.errors import listing
 
 
 @with_reading_options()
@@ -37,7 +41,29 @@ def inspect(files: Files, reading: ReadOptions, as_json: AsJson = False) -> None
         for step in found["funnel"]
     ]
     print_table(("behaviour", "events", "users", "items", "pairs with the target"), funnel)
+    print("".join(f"\n{line}" for line in _about_orders(found)))
     remarks = [f"Note: {note}." for note in found["notes"]]
     remarks += [f"Concern: {concern}" for concern in found["concerns"]]
     print("".join(f"\n{remark}" for remark in remarks))
     return None
+
+
+def _about_orders(found: dict[str, Any]) -> Iterator[str]:
+    if bought := found["purchases"]:
+        yield f"Repeats: {bought['repeat_share']:.1%} of purchases are of an item bought before."
+        if baskets := bought["baskets"]:
+            several = bought["baskets_of_several_share"]
+            yield f"Baskets: {baskets:,}, and {several:.1%} of them hold several items."
+        undone = bought["returned_share"]
+        yield f"Returns: {bought['returns']:,}, which undo {undone:.1%} of the purchases."
+    links = found["links"]
+    if ids := links["anonymous_ids"]:
+        yield (
+            f"Linked ids: {links['linked'] / ids:.1%} of the {ids:,} anonymous ids have one login, "
+            f"which {links['joined_rows']:,} more rows join; {links['shared']:,} have several."
+        )
+    if fees := found["fees"]:
+        yield (
+            f"Postage, discounts and fees: {sum(fees.values()):,} rows seem to be these, of the "
+            f"items {listing(fees)}. They are kept as items; leave each out with --drop-item."
+        )

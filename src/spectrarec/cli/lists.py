@@ -7,6 +7,7 @@ import typer
 
 from spectrarec.cli import params
 from spectrarec.cli.cluster import cluster_if_asked
+from spectrarec.cli.inputs import read_id_list
 from spectrarec.cli.output import deliver, print_json, require_apart, tell
 from spectrarec.data.behaviors import BehaviorRules
 from spectrarec.data.reading.options import ReadOptions
@@ -50,7 +51,6 @@ def recommend(
 ) -> None:
     """List the items that each user will buy next."""
     from spectrarec.data.reading.fresh import read_fresh
-    from spectrarec.data.reading.reader import read_ids
     from spectrarec.storage.tables import TABLE_SUFFIXES, require_table_path
 
     if user and users:
@@ -61,12 +61,14 @@ def recommend(
         require_table_path(out, (".parquet",) if workers else TABLE_SUFFIXES)
         require_apart(out, (users, events, allow, deny))
     model = load(folder, "cpu" if workers else device)
+    fresh = None if events is None else read_fresh(events, model.log, reading)
+    guests = (event.user for event in fresh or ())
     arguments: dict[str, Any] = {
-        "users": read_ids(users, "user", reading) if users else user,
+        "users": read_id_list(users, "user", model.log, reading, guests) if users else user,
         "k": k,
-        "events": None if events is None else read_fresh(events, model.log, reading),
-        "allow": None if allow is None else read_ids(allow, "item", reading),
-        "deny": None if deny is None else read_ids(deny, "item", reading),
+        "events": fresh,
+        "allow": read_id_list(allow, "item", model.log, reading),
+        "deny": read_id_list(deny, "item", model.log, reading),
         "exclude_seen": exclude_seen,
         "at": at,
     }
@@ -91,6 +93,7 @@ def similar(
     as_json: params.AsJson = False,
 ) -> None:
     """List the items most like the given ones."""
+    require_apart(out, ())
     deliver(load(folder).similar(item, k), out, as_json)
 
 

@@ -76,6 +76,10 @@ def main(arguments: list[str] | None = None) -> None:
     """A user's mistake ends with one message and a non-zero exit."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # ids must survive any locale
+        if isinstance(
+            sys.stdout.buffer, io.FileIO
+        ):  # unbuffered, it would not notice a short write
+            sys.stdout = os.fdopen(sys.stdout.fileno(), "w", 1, "utf-8", closefd=False)
     if arguments is None:  # the process is ours
         # Imports make many objects and no garbage. Tracing them again and again, and once more
         # on the way out, would be a quarter of a short command's time.

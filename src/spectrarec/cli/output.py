@@ -34,12 +34,25 @@ def deliver(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
     elif as_json:
         print(table.write_json())
     else:
-        sys.stdout.write(as_plain_text(table).write_csv())
+        print(as_plain_text(table).write_csv(), end="", flush=True)
 
 
 def require_apart(out: Path | None, inputs: Iterable[Path | None]) -> None:
-    """An output must not replace one of the command's own inputs."""
+    """An output must replace no input, event log or file of a model."""
+    from spectrarec.data.reading.reader import holds_events
     from spectrarec.errors import InputError
+    from spectrarec.storage.folder import is_model_file
 
-    if out and any(given and given.resolve() == out.resolve() for given in inputs):
-        raise InputError(f"{out} is one of this command's inputs. Write to another file.")
+    if out is None:
+        return
+    path, is_table = out.resolve(), out.suffix.lower() not in (".html", ".toml")
+    for given in filter(None, inputs):
+        if path.exists() and given.exists() and path.samefile(given):
+            raise InputError(f"{out} is one of this command's inputs. Write to another file.")
+        if is_table and given.resolve() in path.parents:
+            raise InputError(
+                f"{out} is in {given}, which is read as events. Write to another folder."
+            )
+    if path.is_file() and (is_model_file(path) or (is_table and holds_events(path))):
+        kind = "a file of a saved model" if is_model_file(path) else "an event log"
+        raise InputError(f"{out} is {kind}, so it is left as it is. Write to another file.")

@@ -43,7 +43,8 @@ ExcludeSeen = Annotated[
     list[str] | None,
     typer.Option(
         metavar="BEHAVIOR...",
-        help="Hide items the user did this to; or all, or none. Default: the target and dislike.",
+        help="Hide items the user did this to; or all, or none. "
+        "Default: the target, refund and dislike.",
     ),
 ]
 At = Annotated[
@@ -69,7 +70,12 @@ def with_reading_options(*, without: tuple[str, ...] = ()) -> Callable[[Command]
         option = typer.Option(
             f"--{name.replace('_', '-')}",
             help=field.description,
-            metavar={"rename": "OLD=NEW", "drop": "BEHAVIOR"}.get(name),
+            metavar={
+                "rename": "OLD=NEW",
+                "drop": "BEHAVIOR",
+                "drop_item": "ID",
+                "cancelled": "STATUS",
+            }.get(name),
             rich_help_panel=None if name == "target" else "Reading files",
         )
         kind: Any = list[str] | None if many else field.annotation

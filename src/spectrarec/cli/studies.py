@@ -142,6 +142,7 @@ def tune(
         tell(f"Trial {trial['number']}: {outcome}  {values}")
 
     require_table_path(out, (".toml",))
+    require_apart(out, [*files, valid])
     log = read_log(files, reading)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         tuned = tuning.tune(

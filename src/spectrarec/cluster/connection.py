@@ -5,9 +5,9 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any, Self
 
+from spectrarec.environment import environment
 from spectrarec.errors import InputError, SpectrarecError, import_extra
 from spectrarec.threads import thread_limit
 
@@ -99,17 +99,3 @@ def _run_task(work: Callable[[Any, Any], Any], shared: Any, task: Any, threads: 
             return work(*writable((shared, task)))
     except SpectrarecError as error:  # returned, so that Ray does not wrap it in a traceback
         return error
-
-
-@contextmanager
-def environment(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                del os.environ[name]
-            else:
-                os.environ[name] = value

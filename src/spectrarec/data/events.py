@@ -1,6 +1,7 @@
 """The event log: what every split, model and metric starts from."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -9,9 +10,10 @@ import numpy as np
 import polars as pl
 
 from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of
-from spectrarec.data.behaviors import BehaviorRules, clean_name, require_behaviors
+from spectrarec.data.behaviors import BehaviorRules, clean_name, kind_of, require_behaviors
 from spectrarec.data.histories import Events, Histories
 from spectrarec.data.ids import Vocabulary
+from spectrarec.data.lines import NO_LINES, OrderLines, merged_lines, returned_purchases
 from spectrarec.errors import InputError
 from spectrarec.jit import compiled
 
@@ -34,6 +36,10 @@ class EventLog:
     timed: bool
     rules: BehaviorRules = field(default_factory=BehaviorRules)
     simulated: bool = False
+    lines: OrderLines | None = None  # if the input had order ids, quantities or prices
+    columns: Mapping[str, str] = field(default_factory=dict)  # the input's, by role
+    mode: int = 0o666  # the permissions that its files had in common
+    is_net: bool = False
 
     def __len__(self) -> int:
         return len(self.history.item)
@@ -60,7 +66,28 @@ class EventLog:
     @cached_property
     def excluded_by_default(self) -> Mask:
         """[behaviours]: those after which an item is not listed again, unless that is asked for."""
-        return np.array([name in (self.target, self.dislike) for name in self.behaviors])
+        return self.refunds | [name in (self.target, self.dislike) for name in self.behaviors]
+
+    @cached_property
+    def refunds(self) -> Mask:
+        """[behaviours]: those that are the return of a purchase."""
+        return np.array(
+            [kind_of(name) == "refund" and name != self.target for name in self.behaviors]
+        )
+
+    @cached_property
+    def net(self) -> Self:
+        """The log without the purchases that its returns undo: what a model learns from.
+
+        The log itself keeps them, so a cut before a return still has the purchase.
+        """
+        if self.is_net or not self.refunds.any() or kind_of(self.target) not in ("buy", None):
+            return self
+        order, quantity = (
+            (self.lines or NO_LINES).get(n, len(self)) for n in ("order", "quantity")
+        )
+        undone = returned_purchases(self.history.arrays, self.refunds, order, quantity)
+        return replace(self.select(~undone), is_net=True)
 
     def known_name(self, name: object) -> str | None:
         """What this log calls a behaviour that is named as here or as in its file."""
@@ -128,7 +155,9 @@ class EventLog:
 
     def select(self, keep: Mask) -> Self:
         """Some of the events. Users and items keep their positions."""
-        return replace(self, history=self.history.select(keep))
+        return replace(
+            self, history=self.history.select(keep), lines=self.lines and self.lines.select(keep)
+        )
 
     def extend(self, later: "EventLog") -> Self:
         """This log with the events of another, each counted once.
@@ -141,31 +170,46 @@ class EventLog:
         require_behaviors(later.behaviors, self.behaviors, "The added log")
         users, items = self.users.extend(later.users), self.items.extend(later.items)
         new = later.history
-        added = Histories.collect(
-            len(users),
+        events = (
             users.find(later.users.text)[new.row],
             items.find(later.items.text)[new.item],
             np.array([*map(self.behaviors.index, later.behaviors)])[new.behavior],
             new.time,
         )
         own = Histories.stack([self.history, Histories.empty(len(users) - len(self.users))])
-        return replace(self, users=users, items=items, history=own.merge(added))
+        history, lines = own.merge(Histories.collect(len(users), *events)), None
+        if self.lines or later.lines:
+            old = history.find(own.row, own.item, own.behavior, own.time)
+            parts = [
+                (self.lines or NO_LINES, old),
+                (later.lines or NO_LINES, history.find(*events)),
+            ]
+            lines = merged_lines(len(history.item), parts)
+        return replace(
+            self,
+            users=users,
+            items=items,
+            history=history,
+            lines=lines,
+            mode=self.mode & later.mode,
+        )
 
     def compact(self) -> Self:
         """The same events, without the users and items that have none."""
         active = self.history.lengths > 0
         touched = self.item_events > 0
+        lines = self.lines and self.lines.compact()
         if active.all() and touched.all():
-            return self
+            return replace(self, lines=lines) if lines else self
         position = np.cumsum(touched, dtype=np.int32) - 1
         history = replace(
             self.history,
             offsets=offsets_of(self.history.lengths[active]),
             item=position[self.history.item],
         )
-        users = Vocabulary(self.users.take(np.flatnonzero(active)))
-        items = Vocabulary(self.items.take(np.flatnonzero(touched)))
-        return replace(self, users=users, items=items, history=history)
+        users = self.users.select(np.flatnonzero(active))
+        items = self.items.select(np.flatnonzero(touched))
+        return replace(self, users=users, items=items, history=history, lines=lines)
 
     def to_frame(self) -> pl.DataFrame:
         """The events as a table that `read_events` reads back."""
@@ -176,7 +220,7 @@ class EventLog:
         }
         if self.timed:
             columns[TIME] = pl.Series(self.history.time).cast(pl.Datetime("us", "UTC"))
-        return pl.DataFrame(columns)
+        return pl.DataFrame(columns | (self.lines or NO_LINES).to_columns())
 
     @cached_property
     def fingerprint(self) -> str:
@@ -185,6 +229,8 @@ class EventLog:
         history = self.history
         for column in (history.offsets, history.item, history.behavior, history.time):
             digest.update(column.astype(np.int64).data)
+        if self.refunds.any():
+            digest.update(self.net.history.offsets.data)
         return digest.hexdigest()[:16]
 
 

@@ -8,11 +8,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from spectrarec.arrays import Ints, Mask, offsets_of, rows_of, run_starts
-from spectrarec.jit import compiled
+from spectrarec.jit import compiled, prefetch
+from spectrarec.threads import parallel_map, thread_count
 
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR
+_EVENTS_PER_THREAD = 1_000_000
 
 
 class Events(NamedTuple):
@@ -39,13 +41,14 @@ class Histories:
     @classmethod
     def collect(cls, rows: int, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Self:
         """Group events that come in any order."""
-        # Numba compiles once for each type of array, and a read-only one is a type of its own.
-        columns = zip(
-            (row, item, behavior, time), (np.int32, np.int32, np.int16, np.int64), strict=True
+        columns = _typed(row, item, behavior, time)
+        out = _allocate_for(rows, columns[0])
+        parts = thread_count() if len(row) > _EVENTS_PER_THREAD else 1
+        parallel_map(
+            lambda n: _collect(out, n * rows // parts, (n + 1) * rows // parts, *columns),
+            range(parts),
         )
-        return cls(
-            *_collect(rows, *(np.require(array, kind, ["C", "W"]) for array, kind in columns))
-        )
+        return cls(*out)
 
     @classmethod
     def empty(cls, rows: int) -> Self:
@@ -110,18 +113,72 @@ class Histories:
 
     def select(self, keep: Mask) -> Self:
         """The same rows with only some of their events."""
-        kept = np.flatnonzero(keep)
-        offsets = np.searchsorted(kept, self.offsets)
-        return type(self)(offsets, self.item[kept], self.behavior[kept], self.time[kept])
+        offsets = _kept_offsets(self.offsets, keep)
+        return type(self)(offsets, self.item[keep], self.behavior[keep], self.time[keep])
 
-    def without_repeats(self, may_repeat: Mask | bool = False) -> Self:
-        """Keep one of each run of identical events."""
-        first = run_starts(self.row, self.time, self.behavior, self.item) | may_repeat
-        return self if first.all() else self.select(first)
+    def without_repeats(self, may_repeat: Mask | None = None) -> Self:
+        """Keep one of each run of identical events, except of the [behaviours] that may repeat."""
+        kinds = (
+            np.zeros(int(self.behavior.max(initial=0)) + 1, bool)
+            if may_repeat is None
+            else may_repeat
+        )
+        keep = _not_repeated(self.arrays, kinds)
+        return self if keep.all() else self.select(keep)
+
+    def find(self, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Ints:
+        """The position of each given event, all of which must be here."""
+        return _find(self.arrays, *_typed(row, item, behavior, time))
 
     def merge(self, other: "Histories") -> Self:
         """Add another set of events for the same rows. Events held already are not added."""
         return type(self)(*_merge(self.arrays, other.arrays))
+
+
+def _typed(*columns: Ints) -> list[Ints]:
+    """Numba compiles once for each type of array, and a read-only one is a type of its own."""
+    kinds = (np.int32, np.int32, np.int16, np.int64)
+    return [np.require(array, kind, ["C", "W"]) for array, kind in zip(columns, kinds, strict=True)]
+
+
+@compiled
+def _kept_offsets(offsets: Ints, keep: Mask) -> Ints:
+    kept = np.zeros(len(offsets), np.int64)
+    for r in range(len(offsets) - 1):
+        kept[r + 1] = kept[r]
+        for is_kept in keep[offsets[r] : offsets[r + 1]]:
+            kept[r + 1] += is_kept
+    return kept
+
+
+@compiled
+def _not_repeated(events: Events, may_repeat: Mask) -> Mask:
+    offsets, item, behavior, time = events
+    keep = np.ones(len(item), np.bool_)
+    for r in range(len(offsets) - 1):
+        for e in range(offsets[r] + 1, offsets[r + 1]):
+            if time[e] == time[e - 1] and item[e] == item[e - 1] and behavior[e] == behavior[e - 1]:
+                keep[e] = may_repeat[behavior[e]]
+    return keep
+
+
+@compiled
+def _find(events: Events, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Ints:
+    found = np.empty(len(row), np.int64)
+    for n, r in enumerate(row):
+        low, high = events.offsets[r], events.offsets[r + 1]
+        while low < high:
+            e = (low + high) // 2
+            if (events.time[e], events.behavior[e], events.item[e]) < (
+                time[n],
+                behavior[n],
+                item[n],
+            ):
+                low = e + 1
+            else:
+                high = e
+        found[n] = low
+    return found
 
 
 @compiled
@@ -135,19 +192,33 @@ def _allocate(rows: int, events: int) -> Events:
 
 
 @compiled
-def _collect(rows: int, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Events:
+def _allocate_for(rows: int, row: Ints) -> Events:
     out = _allocate(rows, len(row))
-    offsets, items, behaviors, times = out
     for r in row:
-        offsets[r + 1] += 1
+        out.offsets[r + 1] += 1
     for r in range(rows):
-        offsets[r + 1] += offsets[r]
+        out.offsets[r + 1] += out.offsets[r]
+    return out
+
+
+@compiled
+def _collect(
+    out: Events, first: int, last: int, row: Ints, item: Ints, behavior: Ints, time: Ints
+) -> None:
+    """Fill the rows from `first` to before `last`."""
+    offsets, items, behaviors, times = out
     free = offsets.copy()
     for e, r in enumerate(row):
-        items[free[r]], behaviors[free[r]], times[free[r]] = item[e], behavior[e], time[e]
-        free[r] += 1
+        ahead = row[min(e + 16, len(row) - 1)]
+        if first <= ahead < last:
+            prefetch(items, free[ahead])
+            prefetch(behaviors, free[ahead])
+            prefetch(times, free[ahead])
+        if first <= r < last:
+            items[free[r]], behaviors[free[r]], times[free[r]] = item[e], behavior[e], time[e]
+            free[r] += 1
     # Shell sort: in place, and quick on rows that are short or nearly in order, as most are.
-    for r in range(rows):
+    for r in range(first, last):
         start, end = offsets[r], offsets[r + 1]
         gap = end - start
         while gap > 1:
@@ -161,7 +232,6 @@ def _collect(rows: int, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Ev
                     times[to], behaviors[to], items[to] = before
                     to -= gap
                 times[to], behaviors[to], items[to] = key
-    return out
 
 
 @compiled

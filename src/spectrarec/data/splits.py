@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ import polars as pl
 from spectrarec.arrays import Ints, Mask, run_starts
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, SECOND
+from spectrarec.data.reading.reader import read_events
 from spectrarec.errors import InputError
 
 _NEVER = np.iinfo(np.int64).max
@@ -50,7 +52,7 @@ class Cut:
 
 
 def split_by_time(
-    events: EventLog, valid: float = 0.1, test: float = 0.1, *, repeats: bool = False
+    events: Any, valid: float = 0.1, test: float = 0.1, *, repeats: bool = False
 ) -> Split:
     """Cut the whole log at two moments, placed to hold out the given shares of the purchases.
 
@@ -60,6 +62,7 @@ def split_by_time(
         test: The share for the test, which is the latest.
         repeats: Also hold out purchases of items that the user had bought before.
     """
+    events = read_events(events)
     _require_time(events, "split_by_time")
     if not (valid >= 0 and test > 0 and valid + test < 1):
         raise InputError(
@@ -70,7 +73,7 @@ def split_by_time(
     return _split(cut_at(last.visible, moment, repeats=repeats), last)
 
 
-def leave_last_out(events: EventLog, gap: float = 0) -> Split:
+def leave_last_out(events: Any, gap: float = 0) -> Split:
     """Hold out each user's last new purchase for the test, and the one before for validation.
 
     Items bought at the same time stay together, and each user's events end just before.
@@ -80,6 +83,7 @@ def leave_last_out(events: EventLog, gap: float = 0) -> Split:
         gap: Also remove this many seconds before each held-out purchase, and with them the visit
             in which it was made.
     """
+    events = read_events(events)
     _require_time(events, "leave_last_out")
     if gap < 0:
         raise InputError(f"The gap must be at least 0 seconds, not {gap}.")
@@ -87,13 +91,14 @@ def leave_last_out(events: EventLog, gap: float = 0) -> Split:
     return _split(cut_last(last.visible, gap=int(gap * SECOND)), last)
 
 
-def random_holdout(events: EventLog, seed: int = 0) -> Split:
+def random_holdout(events: Any, seed: int = 0) -> Split:
     """Hold out one random purchase per user for the test, and one for validation.
 
     Args:
         events: A log without times. Other events on a held-out item stay.
         seed: For the choice of purchases.
     """
+    events = read_events(events)
     if events.timed:
         raise InputError(
             "This log has timestamps, and a random hold-out would leak later events. "

@@ -4,11 +4,13 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from spectrarec.arrays import distinct
 from spectrarec.data.events import EventLog
 from spectrarec.data.funnel import Funnel
 from spectrarec.data.histories import DAY
+from spectrarec.data.lines import NO_LINES
 from spectrarec.data.reading.assembly import Reading
 
 _FEW_PURCHASES = 200
@@ -50,17 +52,45 @@ def inspection(reading: Reading) -> dict[str, Any]:
             step["with_target"] = None
     files = [
         {
-            "name": source.name,
+            "name": each.name,
             "columns": {
-                role: {"column": ", ".join(choice.columns), "why": choice.why}
-                for role, choice in source.columns.items()
+                role: {"column": ", ".join(c.columns), "why": c.why}
+                for role, c in each.columns.items()
             },
-            "notes": source.notes,
+            "notes": each.notes,
         }
-        for source in reading.sources
+        for each in reading.inputs
     ]
     rows = {"read": reading.rows, "kept": len(reading.log), "dropped": reading.dropped}
-    return {"files": files, "rows": rows, "notes": reading.notes, **summary, "concerns": concerns}
+    return {
+        "files": files,
+        "skipped": reading.skipped,
+        "rows": rows,
+        "notes": reading.notes,
+        **summary,
+        "purchases": None if reading.target_problem else _purchases(reading.log),
+        "fees": reading.fees,
+        "links": reading.links,
+        "concerns": concerns,
+    }
+
+
+def _purchases(log: EventLog) -> dict[str, Any]:
+    """A basket is an order or, without an order id, a user's purchases at one time."""
+    history, bought = log.history, log.is_target
+    order = (log.lines or NO_LINES).get("order", len(log))[bought]
+    baskets = pl.DataFrame(
+        {"user": history.row[bought], "order": order, "time": history.time[bought] * (order < 0)}
+    )
+    sizes = baskets.group_by(baskets.columns).len()["len"].to_numpy()
+    known = log.timed or (order >= 0).all()
+    return {
+        "repeat_share": 1 - len(log.first_purchases) / bought.sum(),
+        "baskets": len(sizes) if known else None,
+        "baskets_of_several_share": float((sizes > 1).mean()) if known else None,
+        "returns": int(log.refunds[history.behavior].sum()),
+        "returned_share": (len(log) - len(log.net)) / bought.sum(),
+    }
 
 
 def time_text(time: int) -> str:

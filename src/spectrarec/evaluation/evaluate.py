@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from spectrarec.arrays import Floats
+from spectrarec.data.ids import none_known
 from spectrarec.data.pairs import Pairs
 from spectrarec.data.reading.reader import read_related
 from spectrarec.data.splits import shared_purchases
@@ -148,6 +149,12 @@ def evaluate(
     depths = sorted(set(as_list(k)))
     if not len(held) or not depths:
         raise InputError(f"Evaluation needs at least one k, and one {log.target!r} event to test.")
+    for kind, theirs, ours in (
+        ("users", later.users, log.users),
+        ("items", later.items, log.items),
+    ):
+        if (ours.find(theirs.text) < 0).all():
+            raise InputError(none_known(f"the test events' {kind}", theirs.text, ours))
     longest = max(checked_k(log, depth) for depth in depths)
     request = held.request(
         log, longest, exclude_seen=exclude_seen, at=held.at if at is None else at

@@ -37,6 +37,7 @@ class HeldOut:
                 f"The held-out events have the target {later.target!r}, "
                 f"but the model predicts {log.target!r}."
             )
+        later = later.net
         user, item = later.history.row[later.is_target], later.history.item[later.is_target]
         users = distinct(user)
         row = np.searchsorted(users, user)

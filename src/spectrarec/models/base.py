@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from spectrarec.data.events import ITEM, USER
+from spectrarec.data.events import ITEM, USER, EventLog
 from spectrarec.data.reading.reader import read_events, read_related
 from spectrarec.errors import InputError
 from spectrarec.models.contract import Config, Model
@@ -18,6 +18,7 @@ from spectrarec.models.lists import request_for, similar_items
 from spectrarec.pipeline.answer import answer
 from spectrarec.storage.atomic import replacing
 from spectrarec.storage.saved import SavedModel
+from spectrarec.storage.tables import require_own_table
 from spectrarec.threads import thread_limit
 from spectrarec.training.process_group import ProcessGroup
 from spectrarec.training.run import Epoch, Run, choose_device, torch_scope
@@ -28,6 +29,7 @@ class Recommender(Model[Config]):
 
     trained_at: str | None = None
     seed: int | None = None
+    _events: EventLog | None = None
 
     def __init_subclass__(cls, **settings: Any) -> None:
         """Show a model's options in `help()`, and in a notebook's tooltip."""
@@ -40,6 +42,11 @@ class Recommender(Model[Config]):
         usual = self.options_type().model_dump()
         changed = [f"{k}={v!r}" for k, v in self.options.model_dump().items() if v != usual[k]]
         return f"{type(self).__name__}({', '.join(changed)})"
+
+    @property
+    def events(self) -> EventLog:
+        """The events that it was given: those of `log`, and the purchases that were returned."""
+        return self._events if self._events and self._events.net is self.log else self.log
 
     def fit(
         self,
@@ -81,10 +88,11 @@ class Recommender(Model[Config]):
         run = Run(seed, self.device, progress, folder, on_epoch, self.name, group or ProcessGroup())
         try:
             with torch_scope(self.device, self.trains_with_torch), thread_limit(threads):
-                self.train(log, held, run)
+                self.train(log.net, held, run)
         except BaseException:
             self._log = None  # half a model must not serve lists or be saved
             raise
+        self._events = log
         self.seed, self.trained_at = seed, datetime.now(UTC).isoformat(timespec="milliseconds")
         return self
 
@@ -111,7 +119,7 @@ class Recommender(Model[Config]):
             allow: List only these items.
             deny: Never list these items.
             exclude_seen: The behaviours whose items are left out of a user's list, or "all" or
-                "none". By default, the target and `dislike`.
+                "none". By default, the target, `refund` and `dislike`.
             at: The moment of asking: a time, or "last-event" for each user's own latest event.
                 By default, the newest event of the log or of the user's fresh events.
             explain: Add the column `reason`.
@@ -153,6 +161,8 @@ class Recommender(Model[Config]):
             folder: Gets users.parquet and items.parquet, each with an id and a `vector` column.
         """
         sides = (("users", USER, self.log.users), ("items", ITEM, self.log.items))
+        for path in (Path(folder) / f"{name}.parquet" for name, *_ in sides):
+            require_own_table(path, "vector")
         for (name, column, ids), table in zip(sides, self.vectors(), strict=True):
             vectors = pl.Series(np.ascontiguousarray(table))
             with replacing(Path(folder) / f"{name}.parquet") as draft:
@@ -165,7 +175,7 @@ class Recommender(Model[Config]):
             "options": self.options.model_dump(mode="json"),
             "seed": self.seed,
             "trained_at": self.trained_at,
-            "events": len(self.log),
+            "events": len(self.events),
             "users": len(self.log.users),
             "items": len(self.log.items),
             "behaviors": list(self.log.behaviors),
@@ -187,7 +197,7 @@ class Recommender(Model[Config]):
 
     def to_saved(self) -> SavedModel:
         curve = [asdict(epoch) for epoch in self.curve]
-        return SavedModel({**self.describe(), "curve": curve}, self.log, self.state())
+        return SavedModel({**self.describe(), "curve": curve}, self.events, self.state())
 
     @classmethod
     def from_saved(cls, saved: SavedModel, device: str) -> Self:
@@ -203,4 +213,5 @@ class Recommender(Model[Config]):
     def _restore_saved(self, saved: SavedModel, device: str) -> None:
         self.device = choose_device(device, self.answers_with_torch)
         with torch_scope(self.device, self.answers_with_torch):
-            self.restore(saved.log, saved.state)
+            self._events = saved.log
+            self.restore(saved.log.net, saved.state)

@@ -8,7 +8,7 @@ import polars as pl
 
 from spectrarec.data.events import ITEM, EventLog
 from spectrarec.data.histories import Histories
-from spectrarec.data.ids import id_text
+from spectrarec.data.ids import id_text, none_known
 from spectrarec.data.reading.fresh import Record, read_fresh
 from spectrarec.errors import DataWarning, InputError, listing
 from spectrarec.models.contract import Model
@@ -25,6 +25,11 @@ def request_for(
     log: EventLog, users: Any = None, k: int = 10, events: Any = None, **options: Any
 ) -> tuple[pl.Series, Request]:
     """The id of each row, and the request. The arguments are `Recommender.recommend`'s."""
+    for name in ("allow", "deny"):
+        if options.get(name) is not None:
+            ids = options[name] = as_list(options[name])
+            if ids and not any(each in log.items for each in ids):
+                warnings.warn(none_known(name, ids, log.items), DataWarning, stacklevel=3)
     if users is None and events is None:
         return log.users.ids, Request.of(log, np.arange(len(log.users)), k, **options)
     records = [] if events is None else read_fresh(events, log)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spectrarec.arrays import Ints, Mask
-from spectrarec.data.behaviors import guess_target
+from spectrarec.data.behaviors import kind_of
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
@@ -11,14 +11,12 @@ from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, mark, row_of, unmark
 
 _PHRASES = {
-    phrase: names.split(",")
-    for phrase, names in {
-        "viewed before": "view,views,pv,view_item,product viewed,product_view",
-        "clicked before": "click,clicks,product clicked",
-        "added to the cart": "cart,carts,addtocart,add_to_cart,product added",
-        "on the wish list": "collect,fav,favorite,wishlist,add_to_wishlist",
-        "liked before": "like",
-    }.items()
+    "view": "viewed before",
+    "click": "clicked before",
+    "cart": "added to the cart",
+    "wishlist": "on the wish list",
+    "like": "liked before",
+    "refund": "returned before",
 }
 _BEST_SELLER_SHARE = 0.05
 
@@ -55,14 +53,13 @@ def explain(
 
 
 def is_purchase(log: EventLog) -> bool:
-    return log.target != "like" and guess_target([log.target]) is not None
+    return kind_of(log.target) == "buy"
 
 
 def _phrase(log: EventLog, behavior: str) -> str:
     if behavior == log.target and is_purchase(log):
         return "bought before"
-    known = [phrase for phrase, names in _PHRASES.items() if behavior in names]
-    return known[0] if known else f"an earlier {behavior!r} event"
+    return _PHRASES.get(kind_of(behavior) or "", f"an earlier {behavior!r} event")
 
 
 @compiled

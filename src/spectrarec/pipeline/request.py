@@ -110,9 +110,15 @@ def as_list(values: Any) -> list[Any]:
         raise InputError(
             f"Ids are given as a list, not as the file {values}. Read its column first."
         )
+    if getattr(values, "ndim", None) == 0:
+        return [values]
     if hasattr(values, "to_pylist"):  # Arrow, whose scalars are not Python's
         return list(values.to_pylist())
-    return [values] if isinstance(values, str) or not isinstance(values, Iterable) else [*values]
+    return (
+        [values]
+        if isinstance(values, str | bytes) or not isinstance(values, Iterable)
+        else [*values]
+    )
 
 
 def checked_k(log: EventLog, k: int) -> int:

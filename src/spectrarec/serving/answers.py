@@ -1,7 +1,7 @@
 """Request bodies in, response bodies out. All that arrive together are scored as one request."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from spectrarec.data.events import EventLog
@@ -12,6 +12,8 @@ from spectrarec.pipeline.answer import ORIGINS, answer
 from spectrarec.pipeline.fresh import FreshEvent, fresh_histories
 from spectrarec.pipeline.request import Request
 from spectrarec.serving.schemas import Event, HTTPError, RecommendBody
+
+_MOST_REPORTED = 100
 
 
 def answer_all(
@@ -28,7 +30,14 @@ def answer_all(
             responses.append(HTTPError(422, f"{error.field}: {error}", error.field))
         else:
             requests.append(request)
-            accepted.append({"items": [], "skipped_items": skipped, "model": model.trained_at})
+            accepted.append(
+                {
+                    "items": [],
+                    "skipped_items": skipped,
+                    "unknown_items": _unknown(model.log, body),
+                    "model": model.trained_at,
+                }
+            )
             responses.append(accepted[-1])
     if requests:
         for response, items in zip(accepted, _lists(model, Request.stack(requests)), strict=True):
@@ -53,6 +62,11 @@ def _request(log: EventLog, body: RecommendBody) -> tuple[Request, list[str]]:
         explain=body.explain,
     )
     return request, skipped
+
+
+def _unknown(log: EventLog, body: RecommendBody) -> list[str]:
+    given = chain(body.allow or (), body.deny or ())
+    return [*islice((str(item) for item in given if item not in log.items), _MOST_REPORTED)]
 
 
 def _event(event: Event) -> FreshEvent:

@@ -18,7 +18,7 @@ from spectrarec.serving.batcher import Batcher
 from spectrarec.serving.holder import ModelHolder
 from spectrarec.serving.metrics import exposition
 from spectrarec.serving.middleware import AdmissionMiddleware, json_response
-from spectrarec.serving.routing import BodyOnlyRoute
+from spectrarec.serving.routing import BodyOnlyRoute, require_known_parameters
 from spectrarec.serving.schemas import MAX_K, HTTPError, ListResponse, RecommendBody, problems
 from spectrarec.version import __version__
 
@@ -64,6 +64,7 @@ def create_app(
         responses=_USUAL | problems(404),
     )
     async def recommend_to_user(
+        request: Request,
         id: str,
         k: K = 10,
         exclude_seen: Annotated[list[str] | None, Query(max_length=100)] = None,
@@ -71,6 +72,7 @@ def create_app(
         explain: bool = False,
     ) -> Response:
         """A list for one user. An unknown user gets the best-sellers, labelled as such."""
+        require_known_parameters(request, "k", "exclude_seen", "at", "explain")
         body = RecommendBody.model_construct(
             user_id=id, k=k, exclude_seen=exclude_seen, at=at, explain=explain
         )
@@ -79,8 +81,9 @@ def create_app(
     @app.get(
         "/v1/items/{id:path}/similar", response_model=ListResponse, responses=_USUAL | problems(404)
     )
-    async def similar(id: str, k: K = 10) -> Response:
+    async def similar(request: Request, id: str, k: K = 10) -> Response:
         """The items most like one item."""
+        require_known_parameters(request, "k")
         model = holder.model
         try:
             table = await batcher.call(model.similar, [id], k)
@@ -90,7 +93,9 @@ def create_app(
             {"item_id": item, "score": score, "rank": rank, "source": ORIGINS[0]}
             for _, item, score, rank in table.rows()
         ]
-        return _list_response({"items": items, "skipped_items": [], "model": model.trained_at})
+        return _list_response(
+            {"items": items, "skipped_items": [], "unknown_items": [], "model": model.trained_at}
+        )
 
     @app.get("/v1/model", responses=problems(401, 503))
     async def describe() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A route for the requests that must be quickest."""
+"""Checking a request's parameters."""
 
 from collections.abc import Callable, Coroutine
 from typing import Any
@@ -7,7 +7,17 @@ from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 
-from spectrarec.serving.schemas import RecommendBody
+from spectrarec.serving.schemas import HTTPError, RecommendBody
+
+
+def require_known_parameters(request: Request, *known: str) -> None:
+    """A filter that is ignored would list the very items that it was meant to keep out."""
+    for name in request.query_params if request.scope["query_string"] else ():
+        if name not in known:
+            detail = (
+                f"{name}: There is no such parameter. Filters go in the body of POST /v1/recommend."
+            )
+            raise HTTPError(422, detail, name)
 
 
 class BodyOnlyRoute(APIRoute):
@@ -20,6 +30,7 @@ class BodyOnlyRoute(APIRoute):
         usual = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
+            require_known_parameters(request)
             if not request.headers.get("content-type", "").startswith("application/json"):
                 return await usual(request)
             try:

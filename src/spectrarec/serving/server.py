@@ -11,6 +11,7 @@ import uvicorn
 
 from spectrarec.errors import InputError
 from spectrarec.storage.folder import read_folder
+from spectrarec.training.run import choose_device
 
 API_KEY = "SPECTRAREC_API_KEY"
 _SETTINGS = "SPECTRAREC_WORKER_SETTINGS"
@@ -32,7 +33,9 @@ def run(
     os.environ[_SETTINGS] = json.dumps(settings)
     with tempfile.TemporaryDirectory(prefix="spectrarec-metrics-") as metrics:
         if workers > 1:
-            read_folder(folder)  # fail once here, not again and again in each worker
+            # Fail once here, not again and again in each worker.
+            read_folder(folder)
+            choose_device(device, uses_torch=False)
             os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", metrics)
         uvicorn.run(
             f"{__name__}:worker_app" if workers > 1 else worker_app(),

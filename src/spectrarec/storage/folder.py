@@ -8,6 +8,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CHECKPOINTS = ".checkpoints"
 _LOCK = ".saving"
-_PART = r"(?:users|items|events|weights)-[0-9a-f]{16}\.(?:json|parquet|safetensors)"
+_CLUTTER = (".gitkeep", ".keep", ".gitignore", ".DS_Store", "Thumbs.db", "desktop.ini")
+_PART = r"(?:users|aliases|items|orders|events|weights)-[0-9a-f]{16}\.(?:json|parquet|safetensors)"
 _OUR_FILE = re.compile(rf"{_PART}|\.(?:{_PART}|{MANIFEST})\.[0-9a-f]+\.partial")
 
 
@@ -32,7 +34,9 @@ def require_replaceable(folder: Path) -> None:
     if not folder.is_dir():
         raise ModelFolderError(f"{folder} is a file. A model is saved as a folder.")
     names = {path.name for path in folder.iterdir()}
-    foreign = sorted(n for n in names - {CHECKPOINTS, _LOCK} if not _OUR_FILE.fullmatch(n))
+    foreign = sorted(
+        n for n in names - {CHECKPOINTS, _LOCK, *_CLUTTER} if not _OUR_FILE.fullmatch(n)
+    )
     has_parts = any(re.fullmatch(_PART, name) for name in names)
     if foreign and not (MANIFEST in names and has_parts):
         raise ModelFolderError(
@@ -41,21 +45,41 @@ def require_replaceable(folder: Path) -> None:
         )
 
 
-def write_folder(folder: Path, description: Mapping[str, Any], parts: Mapping[str, bytes]) -> None:
-    """Save `parts`, by file name, under a manifest that holds `description`."""
+def is_model_file(path: Path) -> bool:
+    return (path.parent / MANIFEST).exists() and (
+        path.name == MANIFEST or bool(_OUR_FILE.fullmatch(path.name))
+    )
+
+
+def shared_mode(folder: Path) -> int:
+    """The permissions that all of a model's files have. Its owner can always read and write."""
+    mode = 0o666
+    for path in filter(is_model_file, folder.iterdir()):
+        with suppress(FileNotFoundError):  # a save removed it meanwhile
+            mode &= path.stat().st_mode
+    return mode | 0o600
+
+
+def write_folder(
+    folder: Path, description: Mapping[str, Any], parts: Mapping[str, bytes], mode: int
+) -> None:
+    """Save `parts`, by file name, under a manifest that holds `description`.
+
+    No file has a permission that `mode`, or a file of the model that it replaces, lacks.
+    """
     require_replaceable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     # Without the lock, one of two saves could sweep away the other's files.
     with FileLock(folder / _LOCK):
-        files = {}
+        files, mode = {}, mode & shared_mode(folder)
         for name, content in parts.items():
             checksum = _checksum(content)
             stem, suffix = name.split(".")
             files[name] = {"file": f"{stem}-{checksum[:16]}.{suffix}", "sha256": checksum}
-            write_bytes(folder / files[name]["file"], content)
+            write_bytes(folder / files[name]["file"], content, mode)
         manifest = {"format": FORMAT, "version": FORMAT_VERSION, **description, "files": files}
         manifest["sha256"] = _manifest_checksum(manifest)
-        write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n")
+        write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n", mode)
         current = {entry["file"] for entry in files.values()}
         for path in folder.iterdir():
             if _OUR_FILE.fullmatch(path.name) and path.name not in current:

@@ -11,18 +11,24 @@ import safetensors.numpy
 from spectrarec.arrays import offsets_of
 from spectrarec.data.behaviors import BehaviorRules
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import Histories
+from spectrarec.data.histories import Events, Histories
 from spectrarec.data.ids import Vocabulary
+from spectrarec.data.lines import NO_LINES, OrderLines
 
 
 def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
     """The log's entry in the manifest, and its files."""
-    sides = {"users": log.users, "items": log.items}
+    lines = log.lines or NO_LINES
+    sides = {"users": log.users, "items": log.items} | (
+        {"orders": lines.orders} if lines.orders is not None else {}
+    )
     description = {
         "behaviors": list(log.behaviors),
         "timed": log.timed,
         "simulated": log.simulated,
         "rules": log.rules.model_dump(mode="json"),
+        "columns": dict(log.columns),
+        "is_net": log.is_net,
         "id_types": {name: str(side.ids.dtype) for name, side in sides.items()},
     }
     parts = {
@@ -32,35 +38,42 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
     arrays = {
         name: a for name, a in log.history.arrays._asdict().items() if log.timed or name != "time"
     }
-    parts["events.safetensors"] = safetensors.numpy.save(arrays)
+    parts["events.safetensors"] = safetensors.numpy.save({**arrays, **lines.arrays})
+    if log.users.aliases:
+        parts["aliases.json"] = json.dumps(log.users.aliases, ensure_ascii=False).encode()
     return description, parts
 
 
-def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes]) -> EventLog:
-    description = manifest["log"]
+def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes], mode: int) -> EventLog:
+    description, lines = manifest["log"], None
     if manifest["version"] == 1:
-        users, items, history = _format_1(parts)
+        ids, history = _format_1(parts)
     else:
-        users, items = (
-            pl.Series(
-                json.loads(parts[f"{name}.json"]), dtype=getattr(pl, description["id_types"][name])
-            )
-            for name in ("users", "items")
-        )
+        ids = {
+            name: pl.Series(json.loads(parts[f"{name}.json"]), dtype=getattr(pl, dtype))
+            for name, dtype in description["id_types"].items()
+        }
         arrays = safetensors.numpy.load(parts["events.safetensors"])
-        history = Histories(**{"time": np.zeros(len(arrays["item"]), np.int64), **arrays})
+        arrays.setdefault("time", np.zeros(len(arrays["item"]), np.int64))
+        history = Histories(*map(arrays.pop, Events._fields))
+        if arrays:
+            lines = OrderLines(Vocabulary(ids["orders"]) if "orders" in ids else None, arrays)
     return EventLog(
-        Vocabulary(users),
-        Vocabulary(items),
-        tuple(description["behaviors"]),
-        history,
+        Vocabulary(ids["users"], json.loads(parts.get("aliases.json", b"{}"))),
+        Vocabulary(ids["items"]),
+        history=history,
+        lines=lines,
+        columns=description.get("columns", {}),
+        is_net=description.get("is_net", False),
+        mode=mode,
+        behaviors=tuple(description["behaviors"]),
         timed=description["timed"],
         rules=BehaviorRules.parse(description["rules"]),
         simulated=description["simulated"],
     )
 
 
-def _format_1(parts: Mapping[str, bytes]) -> tuple[pl.Series, pl.Series, Histories]:
+def _format_1(parts: Mapping[str, bytes]) -> tuple[dict[str, pl.Series], Histories]:
     users, items, events = (
         pl.read_parquet(parts[f"{name}.parquet"]) for name in ("users", "items", "events")
     )
@@ -70,4 +83,4 @@ def _format_1(parts: Mapping[str, bytes]) -> tuple[pl.Series, pl.Series, Histori
         np.array(events["behavior"], np.int16),
         np.array(events["time"], np.int64),
     )
-    return users["id"].rechunk(), items["id"].rechunk(), history
+    return {"users": users["id"].rechunk(), "items": items["id"].rechunk()}, history

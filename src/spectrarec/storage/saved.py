@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from spectrarec.data.events import EventLog
-from spectrarec.storage.folder import read_folder, write_folder
+from spectrarec.storage.folder import read_folder, shared_mode, write_folder
 from spectrarec.storage.logs import pack_log, unpack_log
 
 _WEIGHTS = "weights.safetensors"
@@ -26,10 +26,10 @@ class SavedModel:
     def read(cls, folder: Path) -> Self:
         manifest, parts = read_folder(folder)
         state = safetensors.numpy.load(parts.pop(_WEIGHTS))
-        return cls(manifest, unpack_log(manifest, parts), state)
+        return cls(manifest, unpack_log(manifest, parts, shared_mode(folder)), state)
 
     def write(self, folder: Path) -> None:
         description, parts = pack_log(self.log)
         arrays = {name: np.require(array, requirements="C") for name, array in self.state.items()}
         parts[_WEIGHTS] = safetensors.numpy.save(arrays)
-        write_folder(folder, {**self.manifest, "log": description}, parts)
+        write_folder(folder, {**self.manifest, "log": description}, parts, self.log.mode)

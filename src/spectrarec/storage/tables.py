@@ -18,6 +18,18 @@ def require_table_path(path: Path, suffixes: tuple[str, ...] = TABLE_SUFFIXES) -
         raise InputError(f"{path} must be the name of a file that ends in {' or '.join(suffixes)}.")
 
 
+def require_own_table(path: Path, column: str) -> None:
+    """Refuse to replace a Parquet file that is not one of ours, which have an id and `column`."""
+    try:
+        ours = not path.exists() or [*pl.read_parquet_schema(path.read_bytes())][1:] == [column]
+    except pl.exceptions.PolarsError:
+        ours = False
+    if not ours:
+        raise InputError(
+            f"{path} holds something else, so it is left as it is. Name another folder."
+        )
+
+
 def write_table(table: pl.DataFrame, path: Path) -> None:
     require_table_path(path)
     with replacing(path) as draft:

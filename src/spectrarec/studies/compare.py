@@ -20,6 +20,7 @@ from spectrarec.studies.results import (
     tabulate,
 )
 from spectrarec.studies.runner import Executor, Runner, in_this_process
+from spectrarec.threads import thread_limit
 from spectrarec.version import __version__
 
 
@@ -37,8 +38,9 @@ def compare(
         models: Names, or untrained models.
         options: For every model that has them, or for one, as `{"spectramb": {"dim": 128}}`.
         **settings: `split` ("auto", "time", "last" or "random"), or else `test` and perhaps
-            `valid` events; `seeds`, the trainings per model (3); `device`; `runs`, a folder of
-            finished runs that a later call reuses; `progress`; and `executor`, such as a `Cluster`.
+            `valid` events; `seeds`, the trainings per model (3); `device`; `threads`; `runs`, a
+            folder of finished runs that a later call reuses; `progress`; and `executor`, such as
+            a `Cluster`.
 
     Returns:
         A table, a finding in words, and what `report` draws.
@@ -88,6 +90,7 @@ def run_variants(
     test: Any = None,
     seeds: int = 3,
     device: str = "auto",
+    threads: int | None = None,
     runs: str | Path | None = None,
     progress: bool = False,
     executor: Executor = in_this_process,
@@ -103,7 +106,8 @@ def run_variants(
         create(variant.model, **variant.options).require_usable(log)
     experiment = Experiment.of(log, split, valid, test)
     runner = Runner(seeds, device, Path(runs) if runs else None, progress, executor)
-    outcomes = runner.run(experiment, variants)
+    with thread_limit(threads):
+        outcomes = runner.run(experiment, variants)
 
     rows, reference = tabulate(variants, outcomes, against_best=of is None)
     finding = accuracy_finding(rows, reference, against_best=of is None)

@@ -63,8 +63,8 @@ class Variant:
 
 def without_behavior(log: EventLog, name: str) -> EventLog:
     index = log.behaviors.index(name)
-    history = log.history.select(log.history.behavior != index)
-    history = replace(history, behavior=history.behavior - (history.behavior > index))
+    log = log.select(log.history.behavior != index)
+    history = replace(log.history, behavior=log.history.behavior - (log.history.behavior > index))
     return replace(log, behaviors=tuple(b for b in log.behaviors if b != name), history=history)
 
 
@@ -73,6 +73,7 @@ def with_noise(log: EventLog, share: float, seed: int) -> EventLog:
 
     Each behaviour so grows by the same share, and each user's times stay their own.
     """
+    log = log.net
     rng, history = np.random.default_rng(seed), log.history
     copied = rng.integers(len(log), size=round(share * len(log)))
     row = history.row[copied]
@@ -80,4 +81,4 @@ def with_noise(log: EventLog, share: float, seed: int) -> EventLog:
     noise = Histories.collect(
         len(history), row, item, history.behavior[copied], history.time[copied]
     )
-    return replace(log, history=history.merge(noise))
+    return replace(log, history=history.merge(noise), lines=None)

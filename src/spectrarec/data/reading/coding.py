@@ -1,80 +1,157 @@
 """A column as its distinct values and a code per row. Cleaning then touches each value once."""
 
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from spectrarec.arrays import Ints, Mask
+from spectrarec.arrays import Floats, Ints, Mask
 from spectrarec.errors import DataWarning, InputError
 
-_NOT_AN_ID = ["", "(not set)"]
-_ROUNDED = r"^\d[.,]\d{1,5}E\+\d\d$"
-_MISPRINTED = r"^(NULL|null|\\N|\d+\.0)$"
+MISSING = -1
+# How databases, data frames and trackers spell a missing value, in lower case.
+NULLS = (
+    *("", "null", "none", "nan", "nat", "na", "n/a", "#n/a", "<na>", "\\n", "undefined"),
+    *("(not set)", "(null)", "0000-00-00", "0000-00-00 00:00:00"),
+)
+ROUNDED = r"^\d([.,]\d{1,5})?E\+\d\d$"  # as a spreadsheet shows a long number
 
 
 @dataclass(frozen=True, eq=False)
 class Coded:
-    values: pl.Series  # distinct text, in order
-    codes: Ints  # -1 for a missing value
+    values: pl.Series  # text
+    codes: Ints  # [rows]: a position in `values`, or MISSING
+    dtype: Any = pl.String  # of the values as they were given
 
     @classmethod
-    def of(cls, column: pl.Series, clean: Callable[[pl.Series], pl.Series]) -> Self:
-        """`clean` maps distinct text to what it stands for, or to null."""
-        found, codes = _distinct(column)
-        cleaned = clean(found.cast(pl.String).fill_null(""))
-        recode = cleaned.rank("dense").fill_null(0).to_numpy().astype(np.int32) - 1
-        return cls(cleaned.drop_nulls().unique().sort(), recode.take(codes))
+    def constant(cls, value: str | None, rows: int) -> Self:
+        code = np.int32(MISSING if value is None else 0)
+        return cls(pl.Series([value], dtype=pl.String).drop_nulls(), np.broadcast_to(code, rows))
+
+    @classmethod
+    def concat(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        starts = np.cumsum([0, *(len(part.values) for part in parts)], dtype=np.int32)
+        codes = [
+            np.where(p.missing, p.codes, p.codes + s) for p, s in zip(parts, starts, strict=False)
+        ]
+        kinds = [pl.DataFrame(schema={"id": part.dtype}) for part in parts if len(part.values)]
+        dtype = pl.concat(kinds, how="vertical_relaxed")["id"].dtype if kinds else pl.String
+        joined = cls(pl.concat([part.values for part in parts]), np.concatenate(codes), dtype)
+        return joined.map(lambda values: values)
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
     @property
     def missing(self) -> Mask:
         return self.codes < 0
 
+    @property
+    def counts(self) -> Ints:
+        """[values]: how many rows have each."""
+        counts = np.zeros(len(self.values) + 1, np.int64)
+        np.add.at(counts, self.codes, 1)
+        return counts[:-1]
 
-def _distinct(column: pl.Series, attempt: int = 0) -> tuple[pl.Series, Ints]:
-    """The distinct values and each row's place among them, faster than a Categorical.
+    def map(self, clean: Callable[[pl.Series], pl.Series]) -> Self:
+        """`clean` gives what each value stands for, or null. The new values are in order."""
+        cleaned = clean(self.values)
+        recode = cleaned.rank("dense").fill_null(0).to_numpy().astype(np.int32) - 1
+        first = np.zeros(recode.max(initial=MISSING) + 2, np.int64)
+        first[recode] = np.arange(len(recode))
+        values = cleaned.gather(first[:-1])
+        return replace(self, values=values, codes=self.by_value(recode, MISSING))
 
-    Values are hashed to slots, and one wins each slot. Those that lost try again.
-    """
-    slots = 1 << (len(column) // (1 if attempt else 16)).bit_length()  # small, to stay in the cache
-    slot = column.hash(attempt).to_numpy().view(np.int64) & (slots - 1)
-    winner = np.full(slots, -1, np.int32)
-    winner[slot] = np.arange(len(column), dtype=np.int32)
-    found = column.gather(winner[winner >= 0]).rechunk()
-    codes = (np.cumsum(winner >= 0, dtype=np.int32) - 1).take(slot)
-    lost = found.gather(codes).ne_missing(column).arg_true()
-    if lost.is_empty():
-        return found, codes
-    more, places = _distinct(column.gather(lost), attempt + 1)
-    codes[lost.to_numpy()] = len(found) + places
-    return pl.concat([found, more]), codes
+    def by_value(self, table: Any, missing: Any) -> NDArray[Any]:
+        """[rows]: each row's entry in a table of one entry per value."""
+        table = np.asarray(table, type(missing) if not len(table) else None)
+        found: NDArray[Any] = np.append(table, np.array(missing, table.dtype))[self.codes]
+        return found
+
+    def where(self, test: Callable[[str], object]) -> Mask:
+        """Marks the rows whose value passes. For a column of few values."""
+        return self.by_value([bool(test(value)) for value in self.values], False)
+
+    def take(self, rows: Ints | Mask) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+    def without(self, rows: Mask) -> Self:
+        """With these rows' values missing."""
+        return replace(self, codes=np.where(rows, MISSING, self.codes))
+
+    def or_else(self, other: Self) -> Self:
+        """With the other column's value where this one has none."""
+        if not (needed := self.missing & ~other.missing).any():
+            return self
+        both, rows = self.concat([self, other.without(~needed)]), len(self)
+        return replace(both, codes=np.where(needed, both.codes[rows:], both.codes[:rows]))
+
+    def numbers(self, what: str) -> Floats:
+        """[rows], with NaN for a missing value. No list depends on a price, so that only warns."""
+        numbers = as_numbers(self.values)
+        if len(unread := self.values.filter(numbers.is_null() & pl.Series(self.counts > 0))):
+            message = f"The {what} {unread[0][:40]!r} is not a clear number."
+            if what != "price":
+                raise InputError(f"{message} Correct it, or name another --{what}-column, or none.")
+            warnings.warn(f"{message} It is taken to be unknown.", DataWarning, stacklevel=2)
+        return self.by_value(numbers.to_numpy(), np.nan)
+
+
+def without_nulls(text: pl.Series, but: Sequence[str] = ()) -> pl.Series:
+    """Without the spaces around each value, and with null for each spelling of a missing one."""
+    text = text.str.strip_chars()
+    return text.set(text.str.to_lowercase().is_in(NULLS) & ~text.is_in(but), None)
+
+
+def as_numbers(text: pl.Series) -> pl.Series:
+    """Null where it is no number. The whole column tells whether `1,200` is over a thousand."""
+    text = text.str.normalize("NFKC").str.strip_chars().str.replace("\u2212", "-")
+    text = text.str.replace_all(r"[\p{Sc}\s'\u2019]|^[A-Z]{3}|[A-Z]{3}$", "")
+    text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.*\d)-$", "-$1")
+    doubtful = text.str.contains(r"^-?[1-9]\d{0,2}([,.]\d{3})+$")
+    decimal_marks = set(text.filter(~doubtful).str.extract(r"([,.])\d+$").drop_nulls())
+    if not decimal_marks and not (
+        text.str.contains(r"^-?\d+$").any() and text.filter(doubtful).str.contains(",|0$").any()
+    ):
+        decimal_marks = {"."}  # no whole numbers beside them, or no zeros that a float would drop
+    for mark in {",", "."} - decimal_marks:
+        text = text.str.replace_all(rf"\{mark}(\d{{3}})\b", "$1")
+    numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_finite().fill_null(False), None)
 
 
 def clean_ids(text: pl.Series) -> pl.Series:
-    """Ids stay as written, but for the spaces around them."""
-    if (odd := text.str.contains(f"{_ROUNDED}|{_MISPRINTED}")).any():
-        _complain(text.filter(odd))
-    return text.str.strip_chars().replace(_NOT_AN_ID, None)
-
-
-def _complain(odd: pl.Series) -> None:
-    if len(rounded := odd.filter(odd.str.contains(_ROUNDED))):
-        raise InputError(
-            f"Ids such as {rounded[0]!r} were rounded by a spreadsheet, so different ids may now "
-            "look alike. Export the file again with that column formatted as text."
+    """Ids stay as written, but for the spaces around them. `NA` may be a product's code."""
+    text = without_nulls(text, but=["NA"])
+    if len(rounded := text.filter(text.str.contains(ROUNDED))):
+        raise rounded_ids(rounded[0])
+    if len(floats := text.filter(text.str.contains(r"^\d+\.0$"))):
+        message = (
+            f"Ids such as {floats[0]!r} are kept as written. If they stand for whole numbers, "
+            "export the file again with that column as text."
         )
-    message = (
-        f"Ids such as {odd[0]!r} are kept as written. If they stand for a missing id or a "
-        "whole number, export the file again with that column as text."
+        warnings.warn(message, DataWarning, stacklevel=3)
+    return text
+
+
+def rounded_ids(example: str) -> InputError:
+    return InputError(
+        f"Ids such as {example!r} were rounded by a spreadsheet, so different ids may now "
+        "look alike. Export the file again with that column formatted as text."
     )
-    warnings.warn(message, DataWarning, stacklevel=3)
 
 
 def exact_ids(column: pl.Series) -> pl.Series:
     """Integers, or else text. Floats are integers that pandas widened for a missing value."""
+    if column.dtype.is_decimal() and (column == column.floor()).all():
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.count() == column.count() else column.cast(pl.Int128)
     if column.dtype.is_float():
         column = column.fill_nan(None)
         limit = 2**53 if column.dtype == pl.Float64 else 2**24

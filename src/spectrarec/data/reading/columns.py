@@ -1,164 +1,339 @@
-"""Which column plays which role, and why."""
+"""Which column plays which role, and why. What is not unmistakable is asked."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
-from spectrarec.data.behaviors import clean_name, guess_target
+from spectrarec.data.behaviors import clean_name, kind_in, kind_of
+from spectrarec.data.reading.coding import as_numbers, without_nulls
 from spectrarec.data.reading.names import USUAL_NAMES, plain_name
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.data.reading.table import Table
+from spectrarec.data.reading.orders import outcome_of
+from spectrarec.data.reading.table import NotEventsError, Table
 from spectrarec.data.reading.times import looks_like_times
 from spectrarec.errors import InputError, listing
 
+# Each of these says what a row's event is, so a table has at most one of them.
+EVENT_ROLES = ("behavior", "rating", "flags", "label")
+STAND_INS = ("email", "device", "session")  # for a missing login, in order of preference
+TRUE, FALSE = ("1", "1.0", "true", "yes", "y", "t"), ("0", "0.0", "-1", "false", "no", "n", "f")
+
 _MOST_BEHAVIORS = 50
-_BEHAVIOR_WORDS = frozenset(
-    {"view", "pv", "click", "cart", "addtocart", "add_to_cart", "view_item"}
+_FEW_VALUES = 11
+_CLOCK = r"^\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?\s*([AaPp][Mm])?$"
+# By their names, these are times of something other than the event.
+_OTHER_TIMES = re.compile(
+    "signup|regist|birth|dob|join|member|account|user|customer|first|last|since|updat|modif|"
+    "ship|deliver|fulfil|expir|cancel|refund|return|release|launch|export|load|ingest"
 )
-_CLOCK = r"^\s*\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?\s*([AaPp][Mm])?\s*$"
+# By their names, these describe the user, the item or the visit, and not what was done.
+_DESCRIPTIONS = re.compile(
+    "countr|region|state|city|categ|cat$|catid|brand|department|name|title|descr|note|colou?r|size|"
+    "gender|sex|^age|device|platform|browser|channel|source|medium|store|shop|currenc|lang|"
+    "price|amount|total|revenue|tax|discount|day|month|year|hour|week|index|^id$|^\\d*$|unnamed"
+)
+_HINTS = {
+    "user": "user|cust|client|buyer|member|person|mail|who",
+    "item": "item|prod|sku|artic|code|what",
+}
 
 
 @dataclass(frozen=True)
 class Choice:
-    """Of several columns, the first that is filled in a row counts."""
+    """Of several columns, the first that is filled in a row counts. Flags all count."""
 
     columns: tuple[str, ...]
     why: str
 
 
-def choose_columns(
-    table: Table, options: ReadOptions, needed: tuple[str, ...]
-) -> dict[str, Choice]:
-    """By role: user, anonymous, item, behavior, rating, time, and the date beside a clock time."""
-    chooser = _Chooser(table, options)
-    if table.has_header:
-        chooser.by_names()
-    else:
-        chooser.without_header(needed)
-    for role in needed:
-        if role not in chooser.chosen:
-            raise InputError(
-                f"No {role} column was found among {listing(table.sample.columns, 30)}. "
-                f"Call it {role}_id, or name it with --{role}-column."
-            )
-    return chooser.chosen
+class Chooser:
+    """Starts from the columns that the user named, and fills the other roles in `chosen`."""
 
-
-class _Chooser:
-    """Starts from the columns that the user named, and fills the other roles."""
-
-    def __init__(self, table: Table, options: ReadOptions) -> None:
-        self.sample, self.options = table.sample, options
+    def __init__(
+        self,
+        table: Table,
+        options: ReadOptions,
+        needed: tuple[str, ...],
+        remembered: Mapping[str, str],
+    ) -> None:
+        self.table, self.sample, self.options = table, table.sample, options
         given = {role: name for role in USUAL_NAMES if (name := options.column_for(role))}
+        self.declined = {role for role, name in given.items() if name.lower() == "none"}
+        self.declined |= {"time"} if options.row_order else set()
+        self.declined |= set(EVENT_ROLES) if "behavior" in self.declined else set()
         self.chosen = {
-            role: Choice((_named(table, role, name),), "as given")
+            role: Choice((self._named(role, name),), "as given")
             for role, name in given.items()
             if name.lower() != "none"
         }
-        self.declined = set(given) - set(self.chosen) | ({"time"} if options.row_order else set())
+        for role, name in remembered.items():
+            self._take(role, [n for n in self._free() if n == name], "as in training")
+        if table.has_header:
+            self._by_names()
+        else:
+            self._without_header(needed)
+        self._require(needed)
 
-    def by_names(self) -> None:
-        for role in filter(self._wants, ("user", "anonymous", "item", "behavior", "time")):
-            if columns := _usual(self._free(), role, with_session="user" not in self.chosen):
-                self.chosen[role] = Choice(columns, "by its name")
-        if "anonymous" in self.chosen and "user" not in self.chosen:
-            self.chosen["user"] = self.chosen.pop("anonymous")
-        for role in ("time", "behavior"):
-            found = [
-                n for n in self._free() if _fits_despite_name(role, self.sample[n], self.options)
+    @property
+    def is_order_export(self) -> bool:
+        return bool({"order", "quantity", "status"} & set(self.chosen))
+
+    def require_clear_time(self) -> None:
+        """Take the one column that may be the event's time, or ask which of several is."""
+        if not self._wants("time"):
+            return
+        times = [
+            n
+            for n in self._free()
+            if self._holds_times(n) and not _OTHER_TIMES.search(plain_name(n))
+        ]
+        if len(times) > 1:
+            raise InputError(
+                f"Several columns hold times: {listing(times)}. Name the event's with "
+                "--time-column, or give --time-column none."
+            )
+        self._take("time", times, "by its values")
+
+    def require_no_unused_behavior(self) -> None:
+        """Before all rows are taken to be one behaviour."""
+        if self.is_order_export or not self._wants("behavior"):
+            return
+        if doubtful := [name for name in self._free() if self._may_say_what_happened(name)]:
+            values = listing(self._values(doubtful[0]).unique().sort(), 4)
+            raise InputError(
+                f"It is not clear that every row is a purchase: {listing(doubtful)} ({values}) "
+                "may say what happened. Name the column with --behavior-column or --rating-column; "
+                "call columns of 0 and 1 `viewed`, `purchased` and so on in a header; or, if every "
+                "row is a purchase, give --behavior-column none."
+            )
+
+    def _by_names(self) -> None:
+        for role in ("user", *STAND_INS, "item", "order", "quantity", "price", "cancelled"):
+            self._take(role, self._usual(role), "by its name")
+        if any(plain_name(name).startswith("lineitem") for name in self.sample.columns):
+            self._take("order", self._called("name"), "as Shopify names it")
+        for role in STAND_INS:
+            if "user" not in self.chosen and role in self.chosen:
+                self.chosen["user"] = self.chosen.pop(role)
+        self._choose_status()
+        self._choose_event()
+        self._choose_time()
+        if self.is_order_export and "behavior" not in self.chosen:
+            self._take("title", self._usual("title") + self._called("name"), "by its name")
+        if "item" not in self.chosen:
+            titles = [n for n in self._usual("title") if plain_name(n) != "description"]
+            rivals = [
+                n
+                for n in self._free()
+                if re.search(_HINTS["item"], plain_name(n)) and n not in titles
             ]
-            self._take(role, found, "by its values")
-        self._take("rating", [*_usual(self._free(), "rating", False)], "by its name")
-        if "time" in self.chosen and self._holds_clock_times(self.chosen["time"].columns[0]):
-            dates = [n for n in self._free() if "date" in plain_name(n) or plain_name(n) == "day"]
-            self._take("date", dates, "beside a time of day")
+            self._take("item", [] if rivals else titles + self._called("brandid"), "by its name")
+            if "item" not in self.chosen and not rivals and "title" in self.chosen:
+                self.chosen["item"] = self.chosen.pop("title")
 
-    def without_header(self, needed: tuple[str, ...]) -> None:
+    def _choose_status(self) -> None:
+        """A column called `status` or `state` may be about anything, so its values must agree."""
+        for name in self._usual("status"):
+            vague = plain_name(name) in ("status", "state")
+            if (
+                not vague
+                or self.options.cancelled
+                or any(map(outcome_of, self._values(name).unique()))
+            ):
+                self._take("status", [name], "by its name")
+        self._take("returned", [*filter(self._is_flag, self._usual("returned"))], "by its name")
+
+    def _choose_event(self) -> None:
+        by_values = [name for name in self._free() if self._holds_behaviors(name)]
+        named = self._usual("behavior")
+        if by_values or self.is_order_export:  # there, `type` is the product's or the payment's
+            named = [name for name in named if plain_name(name) != "type" or name in by_values]
+        self._take("behavior", named, "by its name")
+        self._take("behavior", by_values, "by its values")
+        flags = [
+            n
+            for n in self._free()
+            if kind_in(n) not in (None, "refund") and self._is_flag(n, counts=True)
+        ]
+        has_purchases = any(kind_in(name) == "buy" and self._is_flag(name) for name in flags)
+        if flags and self._wants("flags") and (has_purchases or not self.is_order_export):
+            self.chosen["flags"] = Choice(tuple(flags), "an event for each 1")
+        if not self.is_order_export:  # there, a rating is a review of what was bought
+            self._take("rating", self._usual("rating"), "by its name")
+        self._take("label", [*filter(self._is_flag, self._usual("label"))], "by its name")
+
+    def _choose_time(self) -> None:
+        named = self._usual("time")
+        dates = [
+            n
+            for n in self._free()
+            if re.search("date|datum|^day$", plain_name(n))
+            and not _OTHER_TIMES.search(plain_name(n))
+        ]
+        dates = [name for name in dates if self._holds_times(name)]
+        if dates:
+            self._take(
+                "time",
+                [
+                    n
+                    for n in self._free()
+                    if self._is_clock(n) and re.search("time|zeit", plain_name(n))
+                ],
+                "by its name",
+            )
+        self._take("time", [*filter(self._holds_times, named)], "by its name")
+        # A column called `time` that holds small numbers may be a duration.
+        others = [
+            n
+            for n in self._free()
+            if self._holds_times(n) and not _OTHER_TIMES.search(plain_name(n))
+        ]
+        self._take("time", [] if others else named, "by its name")
+        if "time" in self.chosen and self._is_clock(self.chosen["time"].columns[0]):
+            self._take("date", [n for n in dates if n in self._free()], "beside a time of day")
+
+    def _without_header(self, needed: tuple[str, ...]) -> None:
         def filled() -> list[str]:
             return [name for name in self._free() if self.sample[name].count()]
 
-        # The first two columns may be any numbers, because they are usually the ids.
+        self._take("behavior", [*filter(self._holds_behaviors, filled())][::-1], "by its values")
+        # The first two other columns may be any numbers, because they are usually the ids.
         later = filled()[2 - len({"user", "item"} & set(self.chosen)) :]
-        for role, fits in (
-            ("time", looks_like_times),
-            ("behavior", _has_behaviors),
-            ("rating", _has_ratings),
-        ):
-            found = [name for name in filled() if fits(self.sample[name], name in later)]
-            self._take(role, found[::-1], "by its values")
+        times = [name for name in filled() if looks_like_times(self.sample[name], name in later)]
+        self._take("time", times[::-1], "by its values")
+        later = [name for name in later[::-1] if name in self._free()]
+        self._take("behavior", [*filter(self._holds_few_words, later)], "by its values")
+        self._take("rating", [*filter(self._holds_stars, later)], "by its values")
+        has_structure = bool(self.chosen)
         for role in needed:
             self._take(role, filled(), "by its position")
+        ids = [self._values(self.chosen[role].columns[0]) for role in needed if role in self.chosen]
+        if (
+            not has_structure
+            and ids
+            and not any(c.is_duplicated().any() for c in ids)
+            and not all(c.str.contains(r"\d").all() for c in ids)
+        ):
+            raise NotEventsError(
+                "It does not look like an event log. If it is one, name the columns "
+                "with --user-column and --item-column."
+            )
+
+    def _require(self, needed: tuple[str, ...]) -> None:
+        if not (absent := [role for role in needed if role not in self.chosen]):
+            return
+        advice = []
+        for role in absent:
+            likely = [name for name in self._free() if re.search(_HINTS[role], plain_name(name))]
+            advice.append(
+                f"--{role}-column" + (f" (perhaps {listing(likely, 3)})" if likely else "")
+            )
+        raise NotEventsError(
+            f"No {' and no '.join(absent)} column was found among "
+            f"{listing(self.sample.columns, 30)}. "
+            f"Give {' and '.join(advice)}. If the first row is not a header, give --header no."
+        )
 
     def _wants(self, role: str) -> bool:
-        """Behaviours come from one column: of names, or else of ratings."""
-        rivals = {"behavior", "rating"} if role in ("behavior", "rating") else {role}
-        return role not in self.declined and not rivals & set(self.chosen)
+        rivals = EVENT_ROLES if role in EVENT_ROLES else (role,)
+        return role not in self.declined and not any(rival in self.chosen for rival in rivals)
 
     def _take(self, role: str, columns: list[str], why: str) -> None:
         if columns and self._wants(role):
-            self.chosen[role] = Choice((columns[0],), why)
+            # An event's own field and the same field of its list of items stand in for each other.
+            same = [name for name in columns if plain_name(name) == plain_name(columns[0])]
+            self.chosen[role] = Choice(
+                tuple(same if role in ("item", "quantity", "price") else columns[:1]), why
+            )
 
     def _free(self) -> list[str]:
         taken = {column for choice in self.chosen.values() for column in choice.columns}
+        schema = self.sample.schema
         return [
-            n for n, dtype in self.sample.schema.items() if n not in taken and not dtype.is_nested()
+            n
+            for n, dtype in schema.items()
+            if n not in taken and not dtype.is_nested() and dtype not in (pl.Object, pl.Binary)
         ]
 
-    def _holds_clock_times(self, name: str) -> bool:
-        return bool(_text(self.sample[name]).str.contains(_CLOCK).any())
+    def _called(self, plain: str) -> list[str]:
+        return sorted(
+            (n for n in self._free() if plain_name(n) == plain), key=lambda n: n.count("/")
+        )
 
+    def _usual(self, role: str) -> list[str]:
+        found = [name for name in self._free() if plain_name(name) in USUAL_NAMES[role]]
+        return sorted(found, key=lambda n: (USUAL_NAMES[role].index(plain_name(n)), n.count("/")))
 
-def _named(table: Table, role: str, given: str) -> str:
-    columns = table.sample.columns
-    if given in columns:
-        return given
-    if given.isdigit() and 1 <= int(given) <= len(columns):
-        return columns[int(given) - 1]
-    for name in columns:
-        if plain_name(given) in (plain_name(name), plain_name(name.replace("/", ""))):
-            return name
-    raise InputError(
-        f"There is no column {given!r} for --{role}-column. "
-        f"The columns, counted from 1, are {listing(columns, 30)}."
-    )
+    def _named(self, role: str, given: str) -> str:
+        columns = self.sample.columns
+        if given in columns:
+            return given
+        if given.isdecimal() and 1 <= int(given) <= len(columns):
+            return columns[int(given) - 1]
+        for name in columns:
+            if plain_name(given) in (plain_name(name), plain_name(name.replace("/", ""))):
+                return name
+        raise NotEventsError(
+            f"There is no column {given!r} for --{role}-column. "
+            f"The columns, counted from 1, are {listing(columns, 30)}."
+        )
 
+    def _values(self, name: str) -> pl.Series:
+        return without_nulls(self.sample[name].cast(pl.String, strict=False)).drop_nulls()
 
-def _usual(columns: list[str], role: str, with_session: bool) -> tuple[str, ...]:
-    for usual in USUAL_NAMES[role].split():
-        found = tuple(name for name in columns if plain_name(name) == usual)
-        # A session stands for the user only in a log that has nothing better.
-        if found and (with_session or not usual.startswith("session")):
-            return found if role == "item" else (min(found, key=lambda name: name.count("/")),)
-    return ()
+    def _holds_times(self, name: str) -> bool:
+        column = self.sample[name]
+        hinted = bool(re.search("time|date|^ts$|at$", plain_name(name)))
+        return column.dtype in (pl.Datetime, pl.Date) or looks_like_times(column, numbers=hinted)
 
+    def _is_clock(self, name: str) -> bool:
+        return bool(self._values(name).str.contains(_CLOCK).any())
 
-def _fits_despite_name(role: str, column: pl.Series, options: ReadOptions) -> bool:
-    """Missing a behaviour column would turn views into purchases, so values are asked too."""
-    if role == "time":
-        hinted = any(word in plain_name(column.name) for word in ("time", "date"))
-        return column.dtype.is_temporal() or looks_like_times(column, numbers=hinted)
-    names = [clean_name(value) for value in _text(column).unique()]
-    if len(names) > _MOST_BEHAVIORS:
-        return False
-    named = {*_BEHAVIOR_WORDS, *options.rename, clean_name(options.target or "buy")}
-    return any(guess_target([name]) or (name in named and not name.isdigit()) for name in names)
+    def _holds_behaviors(self, name: str) -> bool:
+        """Missing a behaviour column would turn views into purchases, so values are asked too."""
+        values = self._values(name).unique()
+        if len(values) > _MOST_BEHAVIORS:
+            return False
+        given = {*self.options.rename, clean_name(self.options.target or "buy")}
+        names = [clean_name(value) for value in values]
+        known = [
+            n
+            for n in names
+            if kind_of(n) not in (None, "refund") or (n in given and not n.isdigit())
+        ]
+        return (
+            bool(known)
+            and (len(known) > 1 or len(names) < _FEW_VALUES)
+            and plain_name(name) not in USUAL_NAMES["title"]
+        )
 
+    def _holds_few_words(self, name: str) -> bool:
+        values = self._values(name)
+        return 0 < values.n_unique() <= _MOST_BEHAVIORS and not values.str.contains(r"\d").any()
 
-def _has_behaviors(column: pl.Series, numbers: bool) -> bool:
-    values = _text(column)
-    return (
-        numbers
-        and 0 < values.n_unique() <= _MOST_BEHAVIORS
-        and not values.str.contains(r"\d").any()
-    )
+    def _holds_stars(self, name: str) -> bool:
+        """Without a 5 or a half, small numbers may as well be codes of behaviours."""
+        values = as_numbers(self._values(name))
+        in_range = values.is_between(0.5, 5).fill_null(False).all()
+        return bool(
+            in_range and values.n_unique() > 1 and ((values == 5) | (values % 1 == 0.5)).any()
+        )
 
+    def _is_flag(self, name: str, counts: bool = False) -> bool:
+        values = self._values(name).str.to_lowercase()
+        fits = values.is_in(TRUE + FALSE) | (values.str.contains(r"^\d{1,4}(\.0)?$") & counts)
+        is_other = re.search(
+            "id$|number|no$|price|value|total|amount|date|time|position|item|line", plain_name(name)
+        )
+        return bool(len(values) and fits.all() and not is_other)
 
-def _has_ratings(column: pl.Series, numbers: bool) -> bool:
-    values = _text(column).cast(pl.Float64, strict=False)
-    in_range = values.is_between(0.5, 5).fill_null(False).all()
-    return numbers and bool(in_range) and values.n_unique() > 1 and bool((values >= 4).any())
-
-
-def _text(column: pl.Series) -> pl.Series:
-    text = column.cast(pl.String, strict=False).str.strip_chars()
-    return text.filter(text != "")
+    def _may_say_what_happened(self, name: str) -> bool:
+        values = self._values(name)
+        is_id = any(plain_name(name) in USUAL_NAMES[role] for role in ("user", "item"))
+        if is_id or (self.table.has_header and _DESCRIPTIONS.search(plain_name(name))):
+            return False
+        small = as_numbers(values).is_between(-1, 10).fill_null(False).all()
+        words = values.n_unique() <= _FEW_VALUES and not values.str.contains(r"\d").any()
+        return values.n_unique() > 1 and bool(small or words)

@@ -1,82 +1,153 @@
 """CSV and its kin. Every field is read as text, and every line is accounted for."""
 
-import codecs
 import csv
-import io
 import re
-from collections.abc import Iterator
-from dataclasses import replace
-from functools import partial
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from spectrarec.data.reading.names import (
     TOP_ROWS,
     find_header,
-    first_full_row,
     is_usual,
-    looks_like_header,
+    locate_table,
     unique_names,
 )
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.data.reading.table import SAMPLE_ROWS, Table
+from spectrarec.data.reading.table import NotEventsError, Table, sample_of
+from spectrarec.data.reading.text import BLOCK_BYTES, Text
 from spectrarec.errors import InputError
 
-# Other single-byte encodings cannot be told from these by a few letters in ids.
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
-_FOREIGN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3\xe2][\x80-\xbf]")  # or damaged UTF-8
 _SEPARATORS = "\t;|,: "  # in order of preference, where several fit
 _HEAD_BYTES = 1 << 18
-_OVERFLOW = "#overflow"
+_OVERFLOW = ["#overflow 1", "#overflow 2"]
+_MOVIELENS = ["user_id", "item_id", "rating", "timestamp"]
 
 
-def as_utf8(content: bytes, encoding: str | None) -> tuple[bytes, str]:
-    """The text as UTF-8 without a byte-order mark, and the encoding that it had."""
-    candidates = [encoding] if encoding else _ENCODINGS
-    import charset_normalizer  # few files need it, and a service never does
-
-    matches = charset_normalizer.from_bytes(content, cp_isolation=candidates, threshold=9)
-    # Nearly any bytes are valid Windows-1252, so it is believed last, and only for lone accents.
-    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-    if match is None or (not encoding and match.encoding == "cp1252" and _FOREIGN.search(content)):
-        tried = encoding or "UTF-8, UTF-16 or Western European Windows-1252"
-        raise InputError(f"It is not text in {tried}. Name its encoding with --encoding.")
-    text = content if match.encoding in ("ascii", "utf_8") else str(match).encode()
-    return text.removeprefix(codecs.BOM_UTF8), match.encoding
-
-
-def read_delimited(text: bytes, options: ReadOptions) -> Table:
-    if re.search(rb"\r(?!\n|$)", text[:_HEAD_BYTES]):
-        text = re.sub(rb"\r+\n?", b"\n", text)
-    lines = text[:_HEAD_BYTES].decode(errors="ignore").split("\n")
-    lines = [line.rstrip("\r") for line in (lines[:-1] if len(text) > _HEAD_BYTES else lines)]
-    if re.fullmatch(r"(\d+::)+[\d.]+", lines[0]):  # MovieLens's separator has two characters
-        return read_delimited(
-            text.replace(b"::", b"\t"), options.model_copy(update={"separator": None})
-        )
+def read_delimited(text: Text, first_block: bytes, options: ReadOptions) -> Table:
+    head = first_block[: first_block.find(b"\n", _HEAD_BYTES) + 1 or None]
+    lines = head.decode().split("\n")[:-1]
+    if re.fullmatch(r"\d+::\d+::[\d.]+(::\d+)?", lines[0]):  # MovieLens's two-character separator
+        layout = _Layout("\t", 0, _MOVIELENS[: lines[0].count("::") + 1])
+        return layout.table(lambda: (b.replace(b"::", b"\t") for b in text.blocks()), True, [])
     loose = [_loose_cells(line) for line in lines[:TOP_ROWS]]
     header = find_header(loose, options)
     if header is None and _lists_items(lines):
         return _item_lists(text)
-    if header is not None and len(loose[header]) == 1:
-        options = options.model_copy(update={"separator": options.separator or ","})
-    body = [line for line in lines if line.strip()]
-    separator = options.separator or _separator(
-        body[:TOP_ROWS][-20:] if header is None else [lines[header]]
-    )
-    top = [next(_rows([line], separator, strict=False), []) for line in lines[:TOP_ROWS]]
-    start = first_full_row(top) if header is None else header
-    has_header = header is not None or looks_like_header(top[start:])
-    cells = top[start] if has_header else max(top[start:], key=len)
-    names = unique_names(cells, has_header)
-    start += has_header
-    rows = islice(_rows(lines[start:], separator, strict=False), SAMPLE_ROWS)
-    sample = _frame([row[: len(names)] for row in rows], names)
+    if options.separator or (header is not None and len(loose[header]) == 1):
+        separator = options.separator or ","
+    else:
+        body = [line for line in lines if line.strip()]
+        separator = _separator(body[:TOP_ROWS][-20:] if header is None else [lines[header]])
+    top = [_cells(line, separator) for line in lines[:TOP_ROWS]]
+    start, has_header = locate_table(top, header, options)
+    names = unique_names(top[start] if has_header else max(top[start:], key=len), has_header)
     notes = [f"fields separated by {separator!r}"]
-    if start > has_header:
-        notes.append(f"{start - has_header} lines above the table passed over")
-    return Table(sample, partial(_load, text, separator, start, names), has_header, notes)
+    if start:
+        notes.append(f"{start} lines above the table passed over")
+    return _Layout(separator, start + has_header, names).table(text.blocks, has_header, notes)
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    skipped_lines: int
+    names: list[str]
+
+    def table(
+        self, blocks: Callable[[], Iterator[bytes]], has_header: bool, notes: list[str]
+    ) -> Table:
+        sample = sample_of(next(self.chunks(blocks(), self.names, sampling=True)))
+        return Table(sample, lambda names: self.chunks(blocks(), names), has_header, notes)
+
+    def chunks(
+        self, blocks: Iterable[bytes], wanted: list[str], sampling: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """At least one. When `sampling`, a row may be too long: it may not be events at all."""
+        line, rest, skip, names = (
+            self.skipped_lines + 1,
+            b"",
+            self.skipped_lines,
+            [*self.names, *_OVERFLOW],
+        )
+        for block in blocks:
+            if skip:
+                block, skip = block.split(b"\n", skip)[-1], 0
+            if sampling:
+                block = block[: block.find(b"\n", 8 * _HEAD_BYTES) + 1 or None]
+            records, rest = _regular_records(rest + block, self.separator.encode())
+            chunk = pl.read_csv(
+                records,
+                has_header=False,
+                separator=self.separator,
+                schema=dict.fromkeys(names, pl.String),
+                columns=sorted(map(names.index, [*wanted, *_OVERFLOW])),
+                missing_columns="insert",
+                extra_columns="ignore",
+                truncate_ragged_lines=True,
+                raise_if_empty=False,
+            )
+            if not sampling:
+                self._require_no_overflow(chunk, records, line)
+            yield chunk.select(pl.selectors.by_name(wanted))
+            line += chunk.height
+            if len(rest) > BLOCK_BYTES:
+                break
+        if rest:
+            raise InputError(
+                f"Line {line} has a quote that is not closed properly: "
+                f"{rest[:80].decode(errors='ignore')!r}."
+            )
+
+    def _require_no_overflow(self, chunk: pl.DataFrame, records: bytes, line: int) -> None:
+        for column in chunk.select(_OVERFLOW):
+            if column.count() and len(rows := (column.str.strip_chars() != "").arg_true()):
+                shown = records.split(b"\n")[rows[0]].decode()
+                raise InputError(
+                    f"Line {line + rows[0]} has {len(_cells(shown, self.separator))} fields, but "
+                    f"the table has {len(self.names)} columns: {shown[:80]!r}. Quote a value "
+                    f"that holds {self.separator!r}, or name another --separator."
+                )
+
+
+def _regular_records(text: bytes, separator: bytes) -> tuple[bytes, bytes]:
+    """The whole records with their quoting made regular, and the rest, from an unclosed quote on.
+
+    Polars would join all the lines between two stray quotes, such as those of `24" tv`.
+    """
+    if separator == b" ":
+        text = re.sub(rb"(?m)^ +| +(?= |$)", b"", text)
+    if b'"' not in text:
+        return text, b""
+    ends = re.escape(separator) + rb"\n"
+    quoted = rb'"(?:[^"]++|"")*+"'
+    regular = re.compile(rb'(?:[^"]++|(?<![^%b])%b(?=[%b]))*+' % (ends, quoted, ends))
+    irregular = re.compile(rb' *(%b) *?(?=[%b])| *+([^"%b][^%b]*)' % (quoted, ends, ends, ends))
+    parts: list[bytes] = []
+    done = 0
+    while (quote := regular.match(text, done).end()) < len(text):  # type: ignore[union-attr]
+        field = (
+            max(text.rfind(separator, done, quote), text.rfind(b"\n", done, quote), done - 1) + 1
+        )
+        found = irregular.match(text, field)
+        if found is None:
+            mended = b"".join([*parts, text[done:field]])
+            # A line end is outside quotes if an even number of them come before it.
+            end = mended.rfind(b"\n") + 1
+            while mended.count(b'"', 0, end) % 2:
+                end = mended.rfind(b"\n", 0, mended.rfind(b'"', 0, end)) + 1
+            return mended[:end], mended[end:] + text[field:]
+        parts += [text[done:field], found[1] or b'"%b"' % found[2].replace(b'"', b'""')]
+        done = found.end()
+    return b"".join([*parts, text[done:]]), b""
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:  # a very long field
+        return line.split(separator)
 
 
 def _loose_cells(line: str) -> list[str]:
@@ -95,68 +166,7 @@ def _separator(lines: list[str]) -> str:
     try:
         return sniffer.sniff(re.sub("[\"']", "", sample), _SEPARATORS).delimiter
     except csv.Error:
-        raise InputError("Its separator is not clear. Name it with --separator.") from None
-
-
-def _load(
-    text: bytes, separator: str, start: int, names: list[str], wanted: list[str]
-) -> pl.DataFrame:
-    """Polars reads what is regular. Python's slower reader bears stray quotes and spaces."""
-    if f'{separator} "'.encode() not in text[:_HEAD_BYTES]:
-        try:
-            frame = pl.read_csv(
-                text,
-                has_header=False,
-                separator=separator,
-                skip_lines=start,
-                schema=dict.fromkeys([*names, _OVERFLOW], pl.String),
-                columns=[*map(names.index, wanted), len(names)],
-                missing_columns="insert",
-            )
-            # Two stray quotes would join the lines between them into one row.
-            joined = b'"' in text and frame.height != _line_count(text) - start
-            if not joined and not frame[_OVERFLOW].count():
-                return frame.select(wanted)
-        except pl.exceptions.PolarsError:
-            pass
-    return _load_leniently(text, separator, start, names).select(wanted)
-
-
-def _line_count(text: bytes) -> int:
-    return text.count(b"\n") + (not text.endswith(b"\n"))
-
-
-def _load_leniently(text: bytes, separator: str, start: int, names: list[str]) -> pl.DataFrame:
-    # A space after a closing quote is an error to the strict reader, and strictness is what
-    # reports a quote that never closes.
-    decoded = re.sub(rf'" +(?={re.escape(separator)}|\r?$)', '"', text.decode(), flags=re.MULTILINE)
-    rows: list[list[str]] = []
-    try:
-        for row in _rows(islice(io.StringIO(decoded), start, None), separator, strict=True):
-            if any(cell.strip() for cell in row[len(names) :]):
-                raise InputError(
-                    f"Line {start + len(rows) + 1} has {len(row)} fields, but the table has "
-                    f"{len(names)} columns: {separator.join(row)[:80]!r}. Quote a value "
-                    f"that holds {separator!r}, or name another --separator."
-                )
-            rows.append(row[: len(names)])
-    except csv.Error as error:
-        raise InputError(
-            f"Line {start + len(rows) + 1} has a quote that is not closed properly ({error})."
-        ) from None
-    return _frame(rows, names)
-
-
-def _rows(lines: Iterator[str] | list[str], separator: str, strict: bool) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _frame(rows: list[list[str]], names: list[str]) -> pl.DataFrame:
-    columns = {
-        name: [row[index] or None if index < len(row) else None for row in rows]
-        for index, name in enumerate(names)
-    }
-    return pl.DataFrame(columns, schema=dict.fromkeys(names, pl.String))
+        raise NotEventsError("Its separator is not clear. Name it with --separator.") from None
 
 
 def _lists_items(lines: list[str]) -> bool:
@@ -167,7 +177,7 @@ def _lists_items(lines: list[str]) -> bool:
     return len(lengths) > 1 and max(lengths) > 2 and not other
 
 
-def _item_lists(text: bytes) -> Table:
-    fields = pl.Series(text.decode().splitlines()).str.extract_all(r"\d+")
+def _item_lists(text: Text) -> Table:
+    fields = pl.Series(b"".join(text.blocks()).decode().splitlines()).str.extract_all(r"\d+")
     frame = pl.DataFrame({"user": fields.list.first(), "item": fields.list.slice(1)})
     return replace(Table.of(frame.explode("item")), notes=["a user and all their items per line"])

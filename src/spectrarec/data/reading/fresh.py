@@ -1,17 +1,24 @@
 """Reading the events that come with a request."""
 
+import os
 from typing import Any, NamedTuple
 
-import polars as pl
+import numpy as np
 
+from spectrarec.data.behaviors import REFUND, kind_of
 from spectrarec.data.events import BEHAVIOR, ITEM, TIME, USER, EventLog
-from spectrarec.data.reading.coding import clean_ids
+from spectrarec.data.reading.assembly import joined, with_ratings
+from spectrarec.data.reading.coding import Coded
+from spectrarec.data.reading.inputs import open_rows
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.data.reading.reader import options_like, read_rows
+from spectrarec.data.reading.orders import settle
+from spectrarec.data.reading.people import identify
+from spectrarec.data.reading.reader import options_like
 from spectrarec.data.reading.times import parse_moment
 from spectrarec.errors import InputError
 
 _FIELDS = {USER, ITEM, BEHAVIOR, TIME}
+_forked = False
 
 
 class Record(NamedTuple):
@@ -30,23 +37,45 @@ def read_fresh(source: Any, log: EventLog, options: ReadOptions | None = None) -
             return [*source]
         if (records := _plain_records(source)) is not None:
             return records
-    frames = []
-    source = source.to_frame() if isinstance(source, EventLog) else source
-    for rows in read_rows(source, options_like(log, options), ("item",)):
-        frame = rows.frame
-        if BEHAVIOR not in frame and len(log.behaviors) > 1:
-            raise InputError(f"{rows.name}: Fresh events need a behavior column.")
-        frames.append(
-            frame if BEHAVIOR in frame else frame.with_columns(pl.lit(log.target).alias(BEHAVIOR))
+    if _forked:
+        raise InputError(
+            "Polars cannot read a table in a forked process. Give the events as a list of dicts "
+            'with item_id and behavior, or start the process with the method "spawn".'
         )
-    schema = {USER: pl.String, ITEM: pl.String, BEHAVIOR: pl.String, TIME: pl.Int64}
-    frame = pl.concat([pl.DataFrame(schema=schema), *frames], how="diagonal_relaxed")
-    frame = frame.with_columns(clean_ids(frame[name]) for name in (USER, ITEM))
-    frame = frame.filter(pl.col(ITEM).is_not_null())
-    for name in (USER, BEHAVIOR) if frame[USER].count() else (BEHAVIOR,):
-        if missing := frame[name].null_count():
-            raise InputError(f"{missing:,} of the fresh events have no {name}.")
-    return [*map(Record._make, frame.iter_rows())]
+    source = source.to_frame() if isinstance(source, EventLog) else source
+    options = options_like(log, options)
+    inputs = open_rows(source, options, ("item",), log.columns, name_behaviors=False).rows
+    columns, time = joined(inputs, options)
+    if "rating" in columns:
+        with_ratings(columns, options)
+    rows = len(columns["item"])
+    if "behavior" not in columns:
+        if sum(kind_of(name) != "refund" for name in log.behaviors) > 1 and rows:
+            raise InputError(f"{inputs[0].name}: Fresh events need a behavior column.")
+        columns["behavior"] = Coded.constant(log.target, rows)
+    purchases = columns["behavior"].where(lambda name: log.known_name(name) == log.target)
+    behavior, faults = settle(columns, purchases, options)
+    keep = ~np.logical_or.reduce([columns["item"].missing, *faults.values()])
+    if not any(kind_of(name) == "refund" for name in log.behaviors):
+        keep &= ~(purchases & behavior.where(REFUND.__eq__))
+    user = identify(columns).user if "user" in columns else Coded.constant(None, rows)
+    user, item, behavior = (column.take(keep) for column in (user, columns["item"], behavior))
+    for name, column in ((USER, user), (BEHAVIOR, behavior)):
+        if column.missing.any() and (column is behavior or not column.missing.all()):
+            raise InputError(f"{column.missing.sum():,} of the fresh events have no {name}.")
+    texts = (c.by_value(np.array(c.values.to_list(), object), None) for c in (user, item, behavior))
+    return [*map(Record, *texts, [None] * rows if time is None else time.filter(keep).to_list())]
+
+
+def _note_fork() -> None:
+    global _forked
+    _forked = True
+
+
+if hasattr(
+    os, "register_at_fork"
+):  # the child has none of Polars' threads, and would wait for ever
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def _plain_records(events: list[Any] | tuple[Any, ...]) -> list[Record] | None:

@@ -1,7 +1,7 @@
 """What a user can tell the reader, where a file does not say it itself."""
 
 import codecs
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import field_validator, model_validator
 
@@ -20,6 +20,14 @@ class ReadOptions(BehaviorRules):
     behavior_column: str | None = option(None, "The behaviour column, or `none`.")
     time_column: str | None = option(None, "The time column, or `none`.")
     rating_column: str | None = option(None, "A column of ratings, to take as behaviours.")
+    order_column: str | None = option(None, "The column of order ids, or `none`.")
+    quantity_column: str | None = option(None, "The quantity column, or `none`.")
+    price_column: str | None = option(None, "The price column, or `none`.")
+    status_column: str | None = option(None, "The column of order statuses, or `none`.")
+    device_column: str | None = option(None, "The column of anonymous ids, or `none`.")
+    header: Literal["auto", "yes", "no"] = option(
+        "auto", "Whether the first row names the columns."
+    )
     time_format: str | None = option(None, "How times are written, such as `%d/%m/%Y %H:%M`.")
     year: int | None = option(None, "The year, for dates that have none.", ge=1000, le=9999)
     row_order: bool = option(False, "Take the order of the rows as the time.")
@@ -37,6 +45,7 @@ class ReadOptions(BehaviorRules):
     @field_validator(
         "target",
         *(f"{role}_column" for role in ("user", "item", "behavior", "time", "rating")),
+        *(f"{role}_column" for role in ("order", "quantity", "price", "status", "device")),
         mode="before",
     )
     @classmethod
@@ -47,7 +56,7 @@ class ReadOptions(BehaviorRules):
     @classmethod
     def _one_character(cls, separator: str | None) -> str | None:
         separator = _SEPARATOR_NAMES.get(separator or "", separator)
-        if separator is not None and len(separator.encode()) != 1:
+        if separator is not None and (len(separator.encode()) != 1 or separator in '"\r\n'):
             raise ValueError("it must be one ASCII character, `tab` or `space`")
         return separator
 
@@ -55,12 +64,17 @@ class ReadOptions(BehaviorRules):
     @classmethod
     def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
+            "".encode(encoding or "ascii")  # refuses a codec that is not for text
             return encoding and codecs.lookup(encoding).name.removesuffix("-sig")
         except LookupError:
             raise ValueError("there is no such encoding") from None
 
     @model_validator(mode="after")
     def _ordered_thresholds(self) -> Self:
-        if self.dislike_at >= self.like_at:
+        if (
+            self.dislike_at is not None
+            and self.like_at is not None
+            and self.dislike_at >= self.like_at
+        ):
             raise ValueError("dislike_at must be below like_at")
         return self

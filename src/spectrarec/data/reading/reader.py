@@ -1,38 +1,46 @@
 """The reader's entrances."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from spectrarec.data.behaviors import clean_name
 from spectrarec.data.events import EventLog
+from spectrarec.data.ids import Vocabulary
 from spectrarec.data.reading.assembly import Reading, assemble, warn_of_losses
-from spectrarec.data.reading.coding import clean_ids
+from spectrarec.data.reading.columns import Chooser
+from spectrarec.data.reading.files import Inputs, naming, published_split
+from spectrarec.data.reading.inputs import open_rows
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.data.reading.rows import Rows, rows_of_input
-from spectrarec.data.reading.sources import open_inputs, published_split
+from spectrarec.data.reading.rows import load_rows
 from spectrarec.errors import InputError
+
+_NEEDED = ("user", "item")
 
 
 def read_events(source: Any, target: str | None = None, **options: Any) -> EventLog:
     """Read files, a folder, or a Polars, pandas or Arrow table into one event log.
 
     Args:
-        source: One path or several, a table, a dict of columns or a list of rows.
+        source: Paths, patterns or folders; a table; a dict of columns; or a list of rows.
         target: The behaviour to predict. By default, an unmistakable name for a purchase.
         **options: Those of the command line, where a file does not speak for itself:
             `user_column`, `item_column`, `behavior_column`, `time_column`, `rating_column`,
-            `time_format`, `year`, `row_order`, `encoding`, `separator`, `rename`, `drop`,
-            `dislike_at` and `like_at`.
+            `order_column`, `quantity_column`, `price_column`, `status_column`, `device_column`,
+            `header`, `time_format`, `year`, `row_order`, `encoding`, `separator`, `rename`,
+            `drop`, `drop_item`, `cancelled`, `dislike_at`, `like_at` and `zero_rating`.
     """
     if isinstance(source, EventLog):
         if not options and (target is None or clean_name(target) == source.target):
             return source
         options = {"target": target or source.target, **options}
         reading = read(source.to_frame(), ReadOptions.parse(options))
+        log = require_target(reading)
         return replace(
-            require_target(reading),
+            log,
+            users=Vocabulary(log.users.ids, source.users.aliases),
+            columns=source.columns,
+            mode=source.mode,
             rules=source.rules.then(reading.log.rules),
             simulated=source.simulated,
         )
@@ -41,7 +49,7 @@ def read_events(source: Any, target: str | None = None, **options: Any) -> Event
 
 def read(source: Any, options: ReadOptions) -> Reading:
     """The log, with an account of how it was read."""
-    return assemble(read_rows(source, options, ("user", "item")), options)
+    return assemble(open_rows(source, options, _NEEDED, {}), options)
 
 
 def require_target(reading: Reading) -> EventLog:
@@ -63,24 +71,41 @@ def read_related(
         if source is None:
             raise InputError(f"The benchmark folder {folder} has no {part} file.")
     return require_target(
-        assemble(read_rows(source, options, ("user", "item")), options, related=True)
+        assemble(open_rows(source, options, _NEEDED, log.columns), options, related=True)
     )
 
 
-def read_ids(source: Any, role: str, options: ReadOptions | None = None) -> list[str]:
-    """The ids in a table's `user` or `item` column."""
-    given = {} if options is None else options.model_dump(include={"encoding", "separator"})
-    others = {f"{other}_column": "none" for other in ("behavior", "time", "rating")}
-    ids: list[str] = []
-    for rows in read_rows(source, ReadOptions.parse(given | others), (role,)):
-        if rows.columns[role].why == "by its position":
-            raise InputError(f"{rows.name}: Its first line must name the column: {role}_id.")
-        ids += clean_ids(rows.frame[f"{role}_id"].cast(pl.String)).drop_nulls().to_list()
+def read_ids(
+    source: Any, role: str, log: EventLog, options: ReadOptions | None = None
+) -> list[str]:
+    """The ids in a table's `user` or `item` column, which is by default the one that `log` had."""
+    wanted = {"encoding", "separator", "header", f"{role}_column"}
+    options = ReadOptions.parse(options.model_dump(include=wanted) if options else {})
+    inputs, ids = Inputs(options), []
+    inputs.add(source)
+    for each in inputs.found:
+        with naming(each.name):
+            remembered = {
+                r: name for r, name in log.columns.items() if r == role and each.table.has_header
+            }
+            choice = Chooser(each.table, options, (role,), remembered).chosen[role]
+            if choice.why == "by its position":
+                raise InputError(f"Its first line must name the column: {role}_id.")
+            column = load_rows(each.name, each.table, {role: choice}, options).columns[role]
+        ids += column.values[column.codes[~column.missing]].to_list()
     return ids
 
 
-def read_rows(source: Any, options: ReadOptions, needed: tuple[str, ...]) -> list[Rows]:
-    return [rows_of_input(each, options, needed) for each in open_inputs(source, options)]
+def holds_events(path: Path) -> bool:
+    """Whether a file could be trained on. Lists, which have a rank and a score, are not events."""
+    inputs = Inputs(ReadOptions())
+    try:
+        inputs.add(path)
+        for each in inputs.found:
+            Chooser(each.table, inputs.options, _NEEDED, {})
+    except InputError:
+        return False
+    return any(not {"rank", "score"} <= {*each.table.sample.columns} for each in inputs.found)
 
 
 def options_like(log: EventLog, options: ReadOptions | None) -> ReadOptions:

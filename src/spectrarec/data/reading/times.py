@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from spectrarec.data.histories import DAY, SECOND
+from spectrarec.data.reading.coding import ROUNDED, without_nulls
 from spectrarec.errors import InputError
 
 _NANOSECONDS = {"seconds": 10**9, "milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
@@ -16,7 +17,6 @@ _SPREADSHEET_DAYS = (32_874, 73_051)  # the same years
 _SPREADSHEET_1970 = 25_569
 _LIMIT = 2**60
 _YEAR_1000 = -30_610_224_000 * SECOND
-_NO_TIME = ["", "null", "NULL", "NaT", "NA", "N/A", "nan", "NaN", "None", "\\N"]
 _SHAPE = re.compile(
     r"""(?P<weekday>(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*)?(?P<gap>,?\ )?
     (?P<date>\d{8}|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}\.?[-\ ][a-z]{3,9}[-\ ,]+\d{2,4}
@@ -40,11 +40,9 @@ def parse_times(
             column if column.dtype.is_integer() else column.cast(pl.Float64).fill_nan(None)
         )
     text = column.cast(pl.String)
-    if not spelling and text.head(100).cast(pl.Int64, strict=False).is_not_null().any():
-        whole = text.cast(pl.Int64, strict=False)
-        if whole.null_count() == text.null_count():
-            return _from_numbers(whole)
-    text = text.str.strip_chars().replace(_NO_TIME, None)
+    text = _tidy(text)
+    if text.is_null().all():
+        return text.cast(pl.Int64), "empty"
     if spelling:
         return _as_spelled(text, spelling, year), f"times like {spelling}"
     if text.drop_nulls().head(100).str.contains(r"^-?[\d,. ]+([eE]\+?\d+)?$").all():
@@ -73,7 +71,7 @@ def parse_moment(moment: str | float | date) -> int:
 
 def looks_like_times(column: pl.Series, numbers: bool) -> bool:
     """For a column whose name does not tell. Plain numbers count only if `numbers` is set."""
-    text = column.cast(pl.String, strict=False).str.strip_chars().replace(_NO_TIME, None)
+    text = _tidy(column.cast(pl.String, strict=False))
     values = text.drop_nulls().head(200).to_list()
 
     def is_time(value: str) -> bool:
@@ -82,6 +80,11 @@ def looks_like_times(column: pl.Series, numbers: bool) -> bool:
         return numbers and any(_is_plausible(float(value), unit) for unit in _NANOSECONDS)
 
     return bool(values) and sum(map(is_time, values)) > 0.9 * len(values)
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    """Newer systems write a narrow space before AM and PM."""
+    return without_nulls(text.str.replace_all("[\u202f\xa0]", " "))
 
 
 def _unit_of(value: float) -> str:
@@ -94,7 +97,7 @@ def _is_plausible(value: float, unit: str) -> bool:
 
 
 def _numbers(text: pl.Series) -> pl.Series:
-    rounded = text.filter(text.str.contains(r"^\d([.,]\d{1,5})?E\+\d\d$"))
+    rounded = text.filter(text.str.contains(ROUNDED))
     if len(rounded):
         raise InputError(
             f"Times such as {rounded[0]!r} were rounded by a spreadsheet. Export the file again "
@@ -124,9 +127,12 @@ def _from_numbers(numbers: pl.Series) -> tuple[pl.Series, str]:
         seconds = ((numbers.cast(pl.Float64) - _SPREADSHEET_1970) * (DAY // SECOND)).round()
         return _scaled(seconds, "seconds"), "spreadsheet day numbers"
     usual = _unit_of(median)
-    times, note = _scaled(numbers, usual), f"{usual} since 1970"
-    low, high = numbers.min(), numbers.max()
-    if not all(_is_plausible(float(end), usual) for end in (low, high)):  # type: ignore[arg-type]
+    note, ends = f"{usual} since 1970", (numbers.min(), numbers.max())
+    plausible = all(_is_plausible(float(end), usual) for end in ends)  # type: ignore[arg-type]
+    if plausible and numbers.dtype == pl.Int64 and usual != "nanoseconds":
+        return numbers * (_NANOSECONDS[usual] // 1000), note
+    times = _scaled(numbers, usual)
+    if not plausible:
         for unit, nanoseconds in _NANOSECONDS.items():
             fits = (numbers.cast(pl.Float64) * (nanoseconds / 1e9)).is_between(*_PLAUSIBLE_SECONDS)
             if unit != usual and fits.any():

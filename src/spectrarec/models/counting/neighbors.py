@@ -39,7 +39,9 @@ _ITEM_FEATURES = ("total_similarity", "top_similarity", "neighbor_events", "neig
 
 
 class NeighborOptions(DecayOptions):
-    neighbors: int = option(100, "Neighbours kept per item.", ge=1, tune=(20, 50, 100, 200))
+    neighbors: int = option(
+        100, "Neighbours kept per item.", ge=1, le=100_000, tune=(20, 50, 100, 200)
+    )
 
 
 Config = TypeVar("Config", bound=NeighborOptions)
@@ -58,7 +60,9 @@ class NeighborRecommender(Recommender[Config]):
         """What it means to be a neighbour of this item."""
 
     def index(self, log: EventLog) -> None:
-        left, right = self.factors(replace(log, history=log.history.newest(NEWEST_EVENTS)))
+        left, right = self.factors(
+            replace(log, history=log.history.newest(NEWEST_EVENTS), lines=None)
+        )
         found = nearest_neighbors(from_csr(left), from_csr(right), self.options.neighbors)
         self.restore(log, found._asdict())
 
@@ -79,8 +83,8 @@ class NeighborRecommender(Recommender[Config]):
 
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
         log, past = self.log, context.past
-        if log.dislike in log.behaviors:
-            past = past.select(past.behavior != log.behaviors.index(log.dislike))
+        if (unwanted := log.refunds | [name == log.dislike for name in log.behaviors]).any():
+            past = past.select(~unwanted[past.behavior])
         events = weighted_events(
             past.arrays, past.moments_after, log.target_index, self.options.decay, NEWEST_EVENTS
         )

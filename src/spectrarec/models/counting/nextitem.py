@@ -18,7 +18,9 @@ _BACKWARD_WEIGHT = 0.4
 class NextItemOptions(NeighborOptions):
     DEFAULTS: ClassVar[dict[str, Any]] = {"decay": 1.0}
 
-    reach: int = option(8, "How many events apart two items may be.", ge=1, tune=(2, 4, 8, 16))
+    reach: int = option(
+        8, "How many events apart two items may be.", ge=1, le=500, tune=(2, 4, 8, 16)
+    )
 
 
 class NextItem(NeighborRecommender[NextItemOptions]):

@@ -28,7 +28,9 @@ _EDGES_PER_BLOCK = 200_000
 
 
 class SVDOptions(DecayOptions):
-    dim: int = option(128, "The number of singular vectors.", ge=1, tune=(32, 64, 128, 256))
+    dim: int = option(
+        128, "The number of singular vectors.", ge=1, le=4_096, tune=(32, 64, 128, 256)
+    )
 
 
 class SVD(VectorRecommender[SVDOptions]):

@@ -66,11 +66,11 @@ class Trending(Recommender[TrendingOptions]):
         self._snapshot_ends = self.purchases.times[ends[ends > 0] - 1]
         self._filled: set[int] = set()
         if log.timed:
-            self.events = Timeline.of(history.item, history.time, items)
+            self.activity = Timeline.of(history.item, history.time, items)
             # Nearly every request is about the present, so its features are counted once.
             self._present = np.empty((len(_FEATURES), items), np.float32)
             everything = np.arange(items, dtype=np.int32)
-            _count(self.purchases, self.events, log.newest, everything, self._present, 0)
+            _count(self.purchases, self.activity, log.newest, everything, self._present, 0)
 
     def memory_per_row(self, k: int) -> int:
         return 2 * k
@@ -87,7 +87,13 @@ class Trending(Recommender[TrendingOptions]):
 
     def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
         _features(
-            self.purchases, self.events, self._present, self.log.newest, context.at, candidates, out
+            self.purchases,
+            self.activity,
+            self._present,
+            self.log.newest,
+            context.at,
+            candidates,
+            out,
         )
         np.log1p(out, out=out)
 

@@ -83,4 +83,6 @@ def _most_active(log: EventLog, count: int | None) -> Ints:
 def _only(log: EventLog, users: Ints) -> EventLog:
     if len(users) == len(log.users):
         return log
-    return replace(log, users=Vocabulary(log.users.take(users)), history=log.history.take(users))
+    return replace(
+        log, users=Vocabulary(log.users.take(users)), history=log.history.take(users), lines=None
+    )

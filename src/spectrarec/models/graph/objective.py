@@ -21,13 +21,17 @@ _POINTWISE_NEGATIVES = 4
 
 
 class GraphOptions(TrainingOptions):
-    dim: int = option(64, "The width of user and item vectors.", ge=2, tune=(64, 128, 256))
-    layers: int = option(3, "Rounds of propagation.", ge=1, tune=(1, 2, 3, 4))
+    dim: int = option(
+        64, "The width of user and item vectors.", ge=2, le=4_096, tune=(64, 128, 256)
+    )
+    layers: int = option(3, "Rounds of propagation.", ge=1, le=64, tune=(1, 2, 3, 4))
     deviation: float = option(0.1, "The standard deviation that embeddings start with.", gt=0)
     loss: Literal["bpr", "softmax"] = option(
         "bpr", "One unbought negative per purchase, or a softmax over negatives shared by a batch."
     )
-    negatives: int = option(512, "Shared negatives per batch, for the softmax loss.", ge=1)
+    negatives: int = option(
+        512, "Shared negatives per batch, for the softmax loss.", ge=1, le=1_000_000
+    )
     skew: float = option(
         0.5, "Draw shared negatives by their buyers to this power; the loss corrects for it.", ge=0
     )

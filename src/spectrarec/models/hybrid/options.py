@@ -58,9 +58,12 @@ class HybridOptions(LoopOptions):
         "Untouched items that each source adds to the candidates, or K if more. By default 25, "
         "or 50 where most purchases are of untouched items.",
         ge=1,
+        le=10_000,
         tune=(15, 25, 50),
     )
-    width: int = option(64, "The width of the ranker's first layer.", ge=2, tune=(32, 64, 128))
+    width: int = option(
+        64, "The width of the ranker's first layer.", ge=2, le=4_096, tune=(32, 64, 128)
+    )
     examples: int = option(
         30_000, "Hold out purchases until the ranker has about this many lists to learn from.", ge=1
     )

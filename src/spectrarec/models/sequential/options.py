@@ -27,16 +27,19 @@ class SequenceOptions(TrainingOptions):
     # Whether the mixer's output at a position ignores all later positions.
     CAUSAL: ClassVar[bool] = False
 
-    dim: int = option(64, "The width of item vectors.", ge=2, tune=(32, 64, 128))
-    layers: int = option(1, "Encoder layers.", ge=1, tune=(1, 2, 3))
+    dim: int = option(64, "The width of item vectors.", ge=2, le=4_096, tune=(32, 64, 128))
+    layers: int = option(1, "Encoder layers.", ge=1, le=64, tune=(1, 2, 3))
     window: int | None = option(
-        None, "How many of the newest events are read. By default it follows the log.", ge=2
+        None,
+        "How many of the newest events are read. By default it follows the log.",
+        ge=2,
+        le=2_048,
     )
     heads: int = option(2, "Attention heads, where the mixer has attention.", ge=1)
-    expansion: int = option(2, "The feed-forward width, as a multiple of `dim`.", ge=1)
+    expansion: int = option(2, "The feed-forward width, as a multiple of `dim`.", ge=1, le=64)
     dropout: float = option(0.4, "Dropout rate.", ge=0, le=0.95, tune=(0.1, 0.2, 0.3, 0.4, 0.5))
     mixing: bool = option(True, "Without the mixer, the encoder sees the last event alone.")
-    bands: int = option(8, "The number of frequency bands.", ge=2)
+    bands: int = option(8, "The number of frequency bands.", ge=2, le=1_024)
     only_band: int | None = option(
         None, "Keep only this band of the input, 0 being the lowest, as in the pilot study.", ge=0
     )
@@ -59,6 +62,7 @@ class SequenceOptions(TrainingOptions):
         1,
         "Extension: also predict this many coming events, with falling weights.",
         ge=1,
+        le=1_024,
         tune=(1, 2, 4, 8),
     )
     repeat: bool = option(

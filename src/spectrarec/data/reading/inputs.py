@@ -1,0 +1,98 @@
+"""From what the user names to each input's rows, with side tables left out."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from spectrarec.data.behaviors import kind_in, kind_of
+from spectrarec.data.reading.behaviors import from_names
+from spectrarec.data.reading.coding import Coded
+from spectrarec.data.reading.columns import EVENT_ROLES, Chooser
+from spectrarec.data.reading.files import Input, Inputs, naming
+from spectrarec.data.reading.options import ReadOptions
+from spectrarec.data.reading.rows import Rows, load_rows
+from spectrarec.data.reading.table import NotEventsError
+from spectrarec.errors import DataWarning, InputError
+
+
+@dataclass(frozen=True)
+class Opened:
+    rows: list[Rows]
+    skipped: dict[str, str]  # by name, with the reason
+    files: list[Path]
+
+
+def open_rows(
+    given: Any,
+    options: ReadOptions,
+    needed: tuple[str, ...],
+    remembered: Mapping[str, str],
+    name_behaviors: bool = True,
+) -> Opened:
+    """`remembered` holds a model's columns by role, which are taken where a table has them."""
+    inputs = Inputs(options)
+    inputs.add(given)
+    usable: list[tuple[Input, Chooser]] = []
+    for each in inputs.found:
+        with inputs.skipping(each.name, each.named):
+            usable.append((each, Chooser(each.table, options, needed, remembered)))
+    if not usable:
+        raise InputError(
+            " ".join(f"{name}: {why.rstrip('.')}." for name, why in inputs.skipped.items())
+        )
+    if name_behaviors:
+        usable = _without_side_tables(usable, inputs)
+    unnamed = [
+        each for each, chooser in usable if name_behaviors and not _says_what_happened(chooser)
+    ]
+    # A lone order export is of purchases and returns, whatever it is called.
+    lone_orders = len(usable) == 1 and usable[0][1].is_order_export
+    stems = ["" if lone_orders else each.stem for each in unnamed]
+    names = dict(zip(map(id, unnamed), from_names(stems, options), strict=True))
+    rows = []
+    for each, chooser in usable:
+        with naming(each.name):
+            chooser.require_clear_time()
+            if (name := names.get(id(each))) and kind_of(name) in ("buy", None):
+                chooser.require_no_unused_behavior()
+            own = load_rows(each.name, each.table, chooser.chosen, options)
+        if name:
+            columns = own.columns | {"behavior": Coded.constant(name, own.height)}
+            own = replace(
+                own,
+                columns=columns,
+                notes=[*own.notes, f"no behaviour column, so every row is {name!r}"],
+            )
+        rows.append(own)
+    if inputs.skipped:
+        listed = "; ".join(
+            f"{name} ({why.split('. ')[0].rstrip('.')})" for name, why in inputs.skipped.items()
+        )
+        warnings.warn(f"Skipped: {listed}.", DataWarning, stacklevel=4)
+    return Opened(rows, inputs.skipped, inputs.files)
+
+
+def _says_what_happened(chooser: Chooser) -> bool:
+    return any(role in chooser.chosen for role in EVENT_ROLES if role != "label")
+
+
+def _without_side_tables(
+    usable: list[tuple[Input, Chooser]], inputs: Inputs
+) -> list[tuple[Input, Chooser]]:
+    """Beside tables that say what happened, one that does not, such as of tags, is no purchases."""
+    if not any(_says_what_happened(chooser) for _, chooser in usable):
+        return usable
+    options, kept = inputs.options, []
+    for each, chooser in usable:
+        with inputs.skipping(each.name, each.named):
+            named = kind_in(each.stem) or each.stem in (options.target, *options.rename)
+            is_events = _says_what_happened(chooser) or chooser.is_order_export or named
+            if not is_events and each.table.sample.height:
+                raise NotEventsError(
+                    "It has no behaviour column, and the other inputs have one. "
+                    f"Say what its rows are with --rename {each.stem}=BEHAVIOR."
+                )
+            kept.append((each, chooser))
+    return kept
