@@ -67,6 +67,7 @@ class ModelHolder:
         bodies = [
             RecommendBody.model_construct(user_id=user, explain=True),
             RecommendBody.model_construct(user_id=user, at=LAST_EVENT, deny=[item]),
+            RecommendBody.model_construct(user_id=user, at=0),
             RecommendBody.model_construct(events=[event]),
             RecommendBody(),
         ]
