@@ -125,6 +125,15 @@ READ = {
         "u a buy, u c refund",
     ),
     "a status that is not an order's": ("user,item,event,status / u,a,buy,active", "u a buy"),
+    "a failed payment": (
+        "user,sku,order_status,payment_status / u,a,open,paid / u,b,open,failed",
+        "u a buy",
+    ),
+    "a state that is a place": ("user,sku,qty,state / u,a,1,OK / u,b,1,TX", "u a buy, u b buy"),
+    "a placeholder for no order": (
+        "user,client_id,item,event,order_id / u,x,a,buy,0 / ,y,b,view,0",
+        "u a buy, y b view",
+    ),
     "a returned flag": ("user,item,qty,returned / u,a,1,no / u,b,1,yes", "u a buy, u b refund"),
     "labels": ("user,item,label / u,a,1 / u,b,0", "u a buy"),
     "recbole's labels": (
@@ -316,6 +325,12 @@ ASKED = {
         "--like-at",
         {"dislike_at": 20, "like_at": 70},
         "u a like, u b dislike",
+    ),
+    "sales and returns": (
+        "order_id,user,sku,line_type / 1,u,a,Sale / 2,u,a,Return",
+        "--target",
+        {"target": "sale"},
+        "u a return, u a sale",
     ),
     "foreign statuses": (
         "user,item,order_status / u,a,versandt / u,b,abgebrochen",

@@ -24,7 +24,7 @@ from spectrarec.data.reading.rows import Rows
 from spectrarec.errors import DataWarning, InputError, listing
 
 _MOST_BEHAVIORS = 100
-_OF_THE_ORDER = ("user", *STAND_INS, "status", "cancelled")  # some exports write these only once
+_OF_THE_ORDER = ("user", *STAND_INS, "status", "payment", "cancelled")  # may stand on one line
 
 
 @dataclass(frozen=True)
@@ -137,9 +137,13 @@ def joined(inputs: list[Rows], options: ReadOptions) -> tuple[dict[str, Coded], 
     if (order := columns.get("order")) is not None:
         for role in _OF_THE_ORDER:
             if role in columns and (missing := columns[role].missing).any():
-                columns[role] = columns[role].take(orders.first_lines(order, ~missing))
+                columns[role] = columns[role].take(
+                    orders.first_lines(order, columns[role].codes, ~missing)
+                )
         if time is not None and time.null_count():
-            time = time.gather(orders.first_lines(order, time.is_not_null().to_numpy()))
+            time = time.gather(
+                orders.first_lines(order, _as_array(time), time.is_not_null().to_numpy())
+            )
     return columns, time
 
 
@@ -165,7 +169,7 @@ def _faults(
     if "label" in columns:
         faults["labelled 0"] = columns["label"].where(lambda label: label.lower() in FALSE)
         faults["no label"] = columns["label"].missing
-    if {"quantity", "status", "cancelled", "returned"} & set(columns):
+    if {"quantity", "status", "payment", "cancelled", "returned"} & set(columns):
         target = clean_name(options.target or "buy")
         purchases = named.where(
             lambda n: (

@@ -78,7 +78,7 @@ class Chooser:
 
     @property
     def is_order_export(self) -> bool:
-        return bool({"order", "quantity", "status"} & set(self.chosen))
+        return bool({"order", "quantity", "status", "payment"} & set(self.chosen))
 
     def require_clear_time(self) -> None:
         """Take the one column that may be the event's time, or ask which of several is."""
@@ -136,13 +136,11 @@ class Chooser:
     def _choose_status(self) -> None:
         """A column called `status` or `state` may be about anything, so its values must agree."""
         for name in self._usual("status"):
-            vague = plain_name(name) in ("status", "state")
-            if (
-                not vague
-                or self.options.cancelled
-                or any(map(outcome_of, self._values(name).unique()))
-            ):
+            vague = plain_name(name) != "orderstatus" and not self.options.cancelled
+            if not vague or any(outcome_of(v) for v in self._values(name).unique() if len(v) > 2):
                 self._take("status", [name], "by its name")
+        if "status" not in self.declined:
+            self._take("payment", self._usual("payment"), "by its name")
         self._take("returned", [*filter(self._is_flag, self._usual("returned"))], "by its name")
 
     def _choose_event(self) -> None:
@@ -303,6 +301,8 @@ class Chooser:
             for n in names
             if kind_of(n) not in (None, "refund") or (n in given and not n.isdigit())
         ]
+        if re.search("type$|kind$", plain_name(name)) and "refund" in map(kind_of, names):
+            return True
         return (
             bool(known)
             and (len(known) > 1 or len(names) < _FEW_VALUES)
@@ -325,7 +325,8 @@ class Chooser:
         values = self._values(name).str.to_lowercase()
         fits = values.is_in(TRUE + FALSE) | (values.str.contains(r"^\d{1,4}(\.0)?$") & counts)
         is_other = re.search(
-            "id$|number|no$|price|value|total|amount|date|time|position|item|line", plain_name(name)
+            "id$|number|no$|price|value|total|amount|date|time|position|item|line|orders",
+            plain_name(name),
         )
         return bool(len(values) and fits.all() and not is_other)
 

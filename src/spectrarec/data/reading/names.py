@@ -31,7 +31,8 @@ _NAMES = {
     "receiptid order bestellnummer",
     "quantity": "quantityrefund lineitemquantity itemquantity quantity qty quantityordered menge",
     "price": "lineitemprice unitprice itemprice itemcost price preis",
-    "status": "orderstatus financialstatus paymentstatus status state",
+    "status": "orderstatus status state",
+    "payment": "financialstatus paymentstatus",
     "cancelled": "cancelledat canceledat cancelled canceled iscancelled iscanceled",
     "returned": "returned isreturned refunded isrefunded",
 }
@@ -61,7 +62,9 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
         return None
     best = counts.index(max(counts))
     # One known word is a value, such as the behaviour `order`, below the top or beside numbers.
-    is_value = best > _first_full_row(rows) or any(cell.strip().isdigit() for cell in rows[best])
+    is_value = best > _first_full_row(rows) or any(
+        cell.strip().isdigit() or kind_of(cell) for cell in rows[best]
+    )
     return None if counts[best] == 1 and len(rows[best]) > 1 and is_value else best
 
 

@@ -38,14 +38,18 @@ def outcome_of(status: str) -> str | None:
     return next((outcome for outcome in order if re.search(_OUTCOMES[outcome], status)), None)
 
 
-def first_lines(order: Coded, filled: Mask) -> Ints:
-    """[rows]: the row itself if it is filled, or else its order's first filled row, if any."""
-    rows = np.arange(len(order))
-    first, given = (
-        np.full(len(order.values) + 1, MISSING),
-        np.flatnonzero(filled & ~order.missing)[::-1],
+def first_lines(order: Coded, values: Ints, filled: Mask) -> Ints:
+    """[rows]: the row itself if it is filled, or else a filled row of its order.
+
+    An order whose rows disagree gives nothing: its id may be a placeholder for "no order".
+    """
+    rows, known = (
+        np.arange(len(order)),
+        ~order.missing & ~order.by_value(order.values.is_in(["0", "-1"]).to_numpy(), False),
     )
+    first, given = np.full(len(order.values) + 1, MISSING), np.flatnonzero(filled & known)
     first[order.codes[given]] = given
+    first[order.codes[given[values[given] != values[first[order.codes[given]]]]]] = MISSING
     return np.where(filled | (first[order.codes] == MISSING), rows, first[order.codes])
 
 
@@ -57,8 +61,8 @@ def settle(
         ~columns[role].missing if role in columns else np.zeros_like(purchases)
         for role in ("cancelled", "returned")
     )
-    if "status" in columns:
-        status = columns["status"].without(~purchases)
+    for role in {"status", "payment"} & set(columns):
+        status = columns[role].without(~purchases)
         outcomes = _outcomes(status, options)
         cancelled |= status.by_value([each == "cancelled" for each in outcomes], False)
         returned |= status.by_value([each == "returned" for each in outcomes], False)
