@@ -16,7 +16,7 @@ _MODELS = {
     "itemknn": "items that go with the user's own",
     "spectramb": "graphs of views, carts and purchases",
     "sasrec": "the user's events, read in order",
-    "hybrid": "the default: learns how to combine all of these",
+    "hybrid": "the default: a ranker over own events, item neighbours, trends and spectramb",
 }
 _SAMPLE_USERS = 2
 _SHOWN = 5

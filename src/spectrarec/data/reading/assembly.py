@@ -16,11 +16,12 @@ from spectrarec.data.ids import Vocabulary
 from spectrarec.data.reading import orders
 from spectrarec.data.reading.behaviors import from_ratings
 from spectrarec.data.reading.coding import Coded
-from spectrarec.data.reading.columns import FALSE, STAND_INS, Choice
+from spectrarec.data.reading.columns import STAND_INS, Choice
 from spectrarec.data.reading.inputs import Opened
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.people import identify
 from spectrarec.data.reading.rows import Rows
+from spectrarec.data.reading.values import FALSE
 from spectrarec.errors import DataWarning, InputError, listing
 
 _MOST_BEHAVIORS = 100

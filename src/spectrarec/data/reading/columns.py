@@ -6,33 +6,24 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from spectrarec.data.behaviors import clean_name, kind_in, kind_of
-from spectrarec.data.reading.coding import as_numbers, without_nulls
+from spectrarec.data.behaviors import kind_in
 from spectrarec.data.reading.names import USUAL_NAMES, plain_name
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.orders import outcome_of
 from spectrarec.data.reading.table import NotEventsError, Table
 from spectrarec.data.reading.times import looks_like_times
+from spectrarec.data.reading.values import ColumnValues
 from spectrarec.errors import InputError, listing
 
 # Each of these says what a row's event is, so a table has at most one of them.
 EVENT_ROLES = ("behavior", "rating", "flags", "label")
 STAND_INS = ("email", "device", "session")  # for a missing login, in order of preference
-TRUE, FALSE = ("1", "1.0", "true", "yes", "y", "t"), ("0", "0.0", "-1", "false", "no", "n", "f")
 
-_MOST_BEHAVIORS = 50
-_FEW_VALUES = 11
-_CLOCK = r"^\d{1,2}:\d{2}(:\d{2}(\.\d+)?)?\s*([AaPp][Mm])?$"
+
 # By their names, these are times of something other than the event.
 _OTHER_TIMES = re.compile(
     "signup|regist|birth|dob|join|member|account|user|customer|first|last|since|updat|modif|"
     "ship|deliver|fulfil|expir|cancel|refund|return|release|launch|export|load|ingest"
-)
-# By their names, these describe the user, the item or the visit, and not what was done.
-_DESCRIPTIONS = re.compile(
-    "countr|region|state|city|categ|cat$|catid|brand|department|name|title|descr|note|colou?r|size|"
-    "gender|sex|^age|device|platform|browser|channel|source|medium|store|shop|currenc|lang|"
-    "price|amount|total|revenue|tax|discount|day|month|year|hour|week|index|^id$|^\\d*$|unnamed"
 )
 _HINTS = {
     "user": "user|cust|client|buyer|member|person|mail|who",
@@ -58,7 +49,11 @@ class Chooser:
         needed: tuple[str, ...],
         remembered: Mapping[str, str],
     ) -> None:
-        self.table, self.sample, self.options = table, table.sample, options
+        self.sample, self.options, self.columns = (
+            table.sample,
+            options,
+            ColumnValues(table, options),
+        )
         given = {role: name for role in USUAL_NAMES if (name := options.column_for(role))}
         self.declined = {role for role, name in given.items() if name.lower() == "none"}
         self.declined |= {"time"} if options.row_order else set()
@@ -87,7 +82,7 @@ class Chooser:
         times = [
             n
             for n in self._free()
-            if self._holds_times(n) and not _OTHER_TIMES.search(plain_name(n))
+            if self.columns.holds_times(n) and not _OTHER_TIMES.search(plain_name(n))
         ]
         if len(times) > 1:
             raise InputError(
@@ -100,8 +95,8 @@ class Chooser:
         """Before all rows are taken to be one behaviour."""
         if self.is_order_export or not self._wants("behavior"):
             return
-        if doubtful := [name for name in self._free() if self._may_say_what_happened(name)]:
-            values = listing(self._values(doubtful[0]).unique().sort(), 4)
+        if doubtful := [name for name in self._free() if self.columns.may_say_what_happened(name)]:
+            values = listing(self.columns.values(doubtful[0]).unique().sort(), 4)
             raise InputError(
                 f"It is not clear that every row is a purchase: {listing(doubtful)} ({values}) "
                 "may say what happened. Name the column with --behavior-column or --rating-column; "
@@ -137,14 +132,18 @@ class Chooser:
         """A column called `status` or `state` may be about anything, so its values must agree."""
         for name in self._usual("status"):
             vague = plain_name(name) != "orderstatus" and not self.options.cancelled
-            if not vague or any(outcome_of(v) for v in self._values(name).unique() if len(v) > 2):
+            if not vague or any(
+                outcome_of(v) for v in self.columns.values(name).unique() if len(v) > 2
+            ):
                 self._take("status", [name], "by its name")
         if "status" not in self.declined:
             self._take("payment", self._usual("payment"), "by its name")
-        self._take("returned", [*filter(self._is_flag, self._usual("returned"))], "by its name")
+        self._take(
+            "returned", [*filter(self.columns.is_flag, self._usual("returned"))], "by its name"
+        )
 
     def _choose_event(self) -> None:
-        by_values = [name for name in self._free() if self._holds_behaviors(name)]
+        by_values = [name for name in self._free() if self.columns.holds_behaviors(name)]
         named = self._usual("behavior")
         if by_values or self.is_order_export:  # there, `type` is the product's or the payment's
             named = [name for name in named if plain_name(name) != "type" or name in by_values]
@@ -153,14 +152,14 @@ class Chooser:
         flags = [
             n
             for n in self._free()
-            if kind_in(n) not in (None, "refund") and self._is_flag(n, counts=True)
+            if kind_in(n) not in (None, "refund") and self.columns.is_flag(n, counts=True)
         ]
-        has_purchases = any(kind_in(name) == "buy" and self._is_flag(name) for name in flags)
+        has_purchases = any(kind_in(name) == "buy" and self.columns.is_flag(name) for name in flags)
         if flags and self._wants("flags") and (has_purchases or not self.is_order_export):
             self.chosen["flags"] = Choice(tuple(flags), "an event for each 1")
         if not self.is_order_export:  # there, a rating is a review of what was bought
             self._take("rating", self._usual("rating"), "by its name")
-        self._take("label", [*filter(self._is_flag, self._usual("label"))], "by its name")
+        self._take("label", [*filter(self.columns.is_flag, self._usual("label"))], "by its name")
 
     def _choose_time(self) -> None:
         named = self._usual("time")
@@ -170,44 +169,50 @@ class Chooser:
             if re.search("date|datum|^day$", plain_name(n))
             and not _OTHER_TIMES.search(plain_name(n))
         ]
-        dates = [name for name in dates if self._holds_times(name)]
+        dates = [name for name in dates if self.columns.holds_times(name)]
         if dates:
             self._take(
                 "time",
                 [
                     n
                     for n in self._free()
-                    if self._is_clock(n) and re.search("time|zeit", plain_name(n))
+                    if self.columns.is_clock(n) and re.search("time|zeit", plain_name(n))
                 ],
                 "by its name",
             )
-        self._take("time", [*filter(self._holds_times, named)], "by its name")
+        self._take("time", [*filter(self.columns.holds_times, named)], "by its name")
         # A column called `time` that holds small numbers may be a duration.
         others = [
             n
             for n in self._free()
-            if self._holds_times(n) and not _OTHER_TIMES.search(plain_name(n))
+            if self.columns.holds_times(n) and not _OTHER_TIMES.search(plain_name(n))
         ]
         self._take("time", [] if others else named, "by its name")
-        if "time" in self.chosen and self._is_clock(self.chosen["time"].columns[0]):
+        if "time" in self.chosen and self.columns.is_clock(self.chosen["time"].columns[0]):
             self._take("date", [n for n in dates if n in self._free()], "beside a time of day")
 
     def _without_header(self, needed: tuple[str, ...]) -> None:
         def filled() -> list[str]:
             return [name for name in self._free() if self.sample[name].count()]
 
-        self._take("behavior", [*filter(self._holds_behaviors, filled())][::-1], "by its values")
+        self._take(
+            "behavior", [*filter(self.columns.holds_behaviors, filled())][::-1], "by its values"
+        )
         # The first two other columns may be any numbers, because they are usually the ids.
         later = filled()[2 - len({"user", "item"} & set(self.chosen)) :]
         times = [name for name in filled() if looks_like_times(self.sample[name], name in later)]
         self._take("time", times[::-1], "by its values")
         later = [name for name in later[::-1] if name in self._free()]
-        self._take("behavior", [*filter(self._holds_few_words, later)], "by its values")
-        self._take("rating", [*filter(self._holds_stars, later)], "by its values")
+        self._take("behavior", [*filter(self.columns.holds_few_words, later)], "by its values")
+        self._take("rating", [*filter(self.columns.holds_stars, later)], "by its values")
         has_structure = bool(self.chosen)
         for role in needed:
             self._take(role, filled(), "by its position")
-        ids = [self._values(self.chosen[role].columns[0]) for role in needed if role in self.chosen]
+        ids = [
+            self.columns.values(self.chosen[role].columns[0])
+            for role in needed
+            if role in self.chosen
+        ]
         if (
             not has_structure
             and ids
@@ -277,64 +282,3 @@ class Chooser:
             f"There is no column {given!r} for --{role}-column. "
             f"The columns, counted from 1, are {listing(columns, 30)}."
         )
-
-    def _values(self, name: str) -> pl.Series:
-        return without_nulls(self.sample[name].cast(pl.String, strict=False)).drop_nulls()
-
-    def _holds_times(self, name: str) -> bool:
-        column = self.sample[name]
-        hinted = bool(re.search("time|date|^ts$|at$", plain_name(name)))
-        return column.dtype in (pl.Datetime, pl.Date) or looks_like_times(column, numbers=hinted)
-
-    def _is_clock(self, name: str) -> bool:
-        return bool(self._values(name).str.contains(_CLOCK).any())
-
-    def _holds_behaviors(self, name: str) -> bool:
-        """Missing a behaviour column would turn views into purchases, so values are asked too."""
-        values = self._values(name).unique()
-        if len(values) > _MOST_BEHAVIORS:
-            return False
-        given = {*self.options.rename, clean_name(self.options.target or "buy")}
-        names = [clean_name(value) for value in values]
-        known = [
-            n
-            for n in names
-            if kind_of(n) not in (None, "refund") or (n in given and not n.isdigit())
-        ]
-        if re.search("type$|kind$", plain_name(name)) and "refund" in map(kind_of, names):
-            return True
-        return (
-            bool(known)
-            and (len(known) > 1 or len(names) < _FEW_VALUES)
-            and plain_name(name) not in USUAL_NAMES["title"]
-        )
-
-    def _holds_few_words(self, name: str) -> bool:
-        values = self._values(name)
-        return 0 < values.n_unique() <= _MOST_BEHAVIORS and not values.str.contains(r"\d").any()
-
-    def _holds_stars(self, name: str) -> bool:
-        """Without a 5 or a half, small numbers may as well be codes of behaviours."""
-        values = as_numbers(self._values(name))
-        in_range = values.is_between(0.5, 5).fill_null(False).all()
-        return bool(
-            in_range and values.n_unique() > 1 and ((values == 5) | (values % 1 == 0.5)).any()
-        )
-
-    def _is_flag(self, name: str, counts: bool = False) -> bool:
-        values = self._values(name).str.to_lowercase()
-        fits = values.is_in(TRUE + FALSE) | (values.str.contains(r"^\d{1,4}(\.0)?$") & counts)
-        is_other = re.search(
-            "id$|number|no$|price|value|total|amount|date|time|position|item|line|orders",
-            plain_name(name),
-        )
-        return bool(len(values) and fits.all() and not is_other)
-
-    def _may_say_what_happened(self, name: str) -> bool:
-        values = self._values(name)
-        is_id = any(plain_name(name) in USUAL_NAMES[role] for role in ("user", "item"))
-        if is_id or (self.table.has_header and _DESCRIPTIONS.search(plain_name(name))):
-            return False
-        small = as_numbers(values).is_between(-1, 10).fill_null(False).all()
-        words = values.n_unique() <= _FEW_VALUES and not values.str.contains(r"\d").any()
-        return values.n_unique() > 1 and bool(small or words)

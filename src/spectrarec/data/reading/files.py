@@ -83,7 +83,8 @@ class Inputs:
             reasons[name] = (part := _part_of(name)) and f"it is the published {part} split"
         self.skipped |= {f"{container}/{name}": why for name, why in reasons.items() if why}
         if all(reasons.values()):
-            raise InputError(f"{container}: It holds no event files.")
+            shown = "".join(f" {name}: {why}." for name, why in [*reasons.items()][:3])
+            raise InputError(f"{container}: It holds no event files.{shown}")
         return [name for name in names if not reasons[name]]
 
     def _add_file(self, path: Path, constants: dict[str, str], named: bool) -> None:

@@ -17,11 +17,12 @@ from spectrarec.data.reading.coding import (
     rounded_ids,
     without_nulls,
 )
-from spectrarec.data.reading.columns import FALSE, STAND_INS, Choice
+from spectrarec.data.reading.columns import STAND_INS, Choice
 from spectrarec.data.reading.encoder import Encoder
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.table import Table
 from spectrarec.data.reading.times import parse_times
+from spectrarec.data.reading.values import FALSE
 from spectrarec.errors import DataWarning
 from spectrarec.threads import in_background, parallel_map
 
