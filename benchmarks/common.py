@@ -12,9 +12,11 @@ import numpy as np
 import polars as pl
 
 import spectrarec as sr
+from spectrarec.data.histories import DAY
 from spectrarec.data.splits import cut_at, cut_last, cut_random, purchase_quantile
 
 COMMAND = [sys.executable, "-m", "spectrarec"]
+HORIZON_DAYS = {"gifts-repeat": 14, "grocery-repeat": 14, "beauty-future": 60}  # as in their tests
 
 
 @dataclass(frozen=True)
@@ -48,13 +50,14 @@ class Task:
             return log, sr.read_events(self.folder / "test.csv")
         if not log.timed:
             cut = cut_random(log, np.random.default_rng(99))
+        elif self.at:
+            cut = cut_last(log)
         else:
-            cut = (
-                cut_last(log)
-                if self.at
-                else cut_at(log, purchase_quantile(log, 0.8), repeats=bool(self.exclude_seen))
-            )
-        return cut.visible.compact(), cut.held_out.compact()
+            days = HORIZON_DAYS.get(self.name)
+            moment = log.newest - days * DAY if days else purchase_quantile(log, 0.8)
+            cut = cut_at(log, moment, repeats=bool(self.exclude_seen))
+        known = (cut.visible.history.lengths > 0)[log.history.row]
+        return cut.visible.compact(), log.select(cut.holds & known).compact()
 
 
 def tasks_in(folder, names=None):
