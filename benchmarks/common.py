@@ -40,24 +40,29 @@ class Task:
 
     @property
     def exclude_seen(self):
-        """A `-repeat` task counts purchases of items that the user had bought before."""
-        return "none" if self.name.endswith("-repeat") else None
+        """Only a `-repeat` task counts purchases of items that the user had bought before."""
+        return None if self.name.endswith("-repeat") else [self.target, "dislike"]
+
+    @property
+    def target(self):
+        return "like" if self.name.startswith("movielens") else "buy"
 
     def parts(self, held_out):
         """What to train on, and what to score: the test file, or a cut made in the task's way."""
         log = sr.read_events(self.known_files)
         if held_out == "test":
             return log, sr.read_events(self.folder / "test.csv")
+        like_test = log.excluding(self.exclude_seen)
         if not log.timed:
-            cut = cut_random(log, np.random.default_rng(99))
+            cut = cut_random(like_test, np.random.default_rng(99))
         elif self.at:
-            cut = cut_last(log)
+            cut = cut_last(like_test)
         else:
             days = HORIZON_DAYS.get(self.name)
-            moment = log.newest - days * DAY if days else purchase_quantile(log, 0.8)
-            cut = cut_at(log, moment, repeats=bool(self.exclude_seen))
+            moment = log.newest - days * DAY if days else purchase_quantile(like_test, 0.8)
+            cut = cut_at(like_test, moment).listable()
         known = (cut.visible.history.lengths > 0)[log.history.row]
-        return cut.visible.compact(), log.select(cut.holds & known).compact()
+        return log.select(cut.keeps).compact(), log.select(cut.holds & known).compact()
 
 
 def tasks_in(folder, names=None):

@@ -1,6 +1,7 @@
 """Small logs and quick settings that many tests share."""
 
 import dataclasses
+import functools
 
 import numpy as np
 import polars as pl
@@ -61,6 +62,26 @@ def random_log(users=300, items=100, events=20, seed=0, timed=True):
     if timed:
         columns["timestamp"] = 1_700_000_000 + rng.permutation(count)
     return sr.read_events(columns, "buy")
+
+
+def on_days(purchases):
+    """From (user, item, day) rows."""
+    user, item, day = zip(*purchases, strict=True)
+    time = [1_700_000_000 + round(86_400 * each) for each in day]
+    return sr.read_events({"user_id": user, "item_id": item, "timestamp": time})
+
+
+@functools.cache
+def grocer():
+    """Weekly visits. Each buys three of the user's twelve staples in turn, and perhaps a kettle."""
+    rng, rows = np.random.default_rng(0), []
+    for user in range(200):
+        staples, kettles = rng.permutation(60)[:12].reshape(4, 3), rng.permutation(40)
+        for week in range(26):
+            day = 7 * week + user % 7
+            rows += [(f"u{user}", f"staple{item}", day) for item in staples[week % 4]]
+            rows += [(f"u{user}", f"kettle{kettles[week]}", day)] * (rng.random() < 0.4)
+    return on_days(rows)
 
 
 def with_history(log, **changes):

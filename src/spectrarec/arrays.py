@@ -11,7 +11,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Number: TypeAlias = Any  # in compiled code, where Python's and NumPy's scalars are the same
 
 
-def offsets_of(lengths: Ints) -> Ints:
+def offsets_of(lengths: Ints | Mask) -> Ints:
     """Where each row starts in a flat array, and where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=offsets[1:])

@@ -23,6 +23,8 @@ class Options(BaseModel):
 
     # A subclass's own defaults for options that it inherits.
     DEFAULTS: ClassVar[Mapping[str, Any]] = {}
+    # And its own values for a search to try.
+    SEARCH: ClassVar[Mapping[str, tuple[Any, ...]]] = {}
     # Named bundles of values, chosen with the `preset` option. Explicit values win over them.
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
@@ -38,6 +40,18 @@ class Options(BaseModel):
             if NoneType in kinds and str not in kinds and values.get(name) in ("none", "null"):
                 values[name] = None
         return values
+
+    @property
+    def has_epochs(self) -> bool:
+        """Whether the model learns by gradient descent, and so depends on its seed."""
+        return "epochs" in type(self).model_fields
+
+    @classmethod
+    def searched(cls) -> dict[str, list[Any]]:
+        """The values that a search may try, of each option that has some."""
+        declared = {name: field.json_schema_extra for name, field in cls.model_fields.items()}
+        values = {name: extra["tune"] for name, extra in declared.items()}  # type: ignore[index]
+        return {name: [*own] for name, own in (values | dict(cls.SEARCH)).items() if own}  # type: ignore[misc]
 
     @classmethod
     def signature(cls) -> inspect.Signature:

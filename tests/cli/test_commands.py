@@ -181,6 +181,8 @@ def test_compare_study_and_tune(cli, files):
         "r.html",
         "--out",
         "r.csv",
+        "--split",
+        "last",
         "--json",
     ).json
     assert results["reference"] == "recent"

@@ -134,6 +134,7 @@ def test_inspect_reports_repeats_baskets_returns_fees_and_links(cli):
     assert found["purchases"] == pytest.approx(
         {
             "repeat_share": 1 / 4,
+            "lists_repeats": False,
             "baskets": 3,
             "baskets_of_several_share": 1 / 3,
             "returns": 1,

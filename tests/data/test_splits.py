@@ -37,7 +37,7 @@ def test_a_time_split_neither_leaks_nor_loses(seed):
 @given(st.integers(0, 1000))
 def test_leave_last_out_cuts_every_behaviour(seed):
     log = coarse_log(seed)
-    split = sr.leave_last_out(log)
+    split = sr.leave_last_out(log, exclude_seen="buy")
     for before, held, after in (
         (split.before_test, split.test, log),
         (split.train, split.valid, split.before_test),

@@ -15,7 +15,7 @@ from spectrarec.models.registry import MODELS, model_class
 from tests.support import QUICK, TRAINED, listed, log_of, quick, untimed
 
 every_model = pytest.mark.parametrize("name", MODELS)
-PERSONAL = [name for name in MODELS if name not in ("popular", "trending")]
+PERSONAL = [name for name in MODELS if name not in ("popular", "trending", "buy-again")]
 
 
 @every_model
@@ -103,6 +103,14 @@ def test_similar_items_leave_the_item_itself_out(trained, name):
         trained(name).similar("nothing")
 
 
+@pytest.mark.parametrize("name", [name for name in MODELS if not model_class(name).needs_time])
+def test_an_item_that_shares_no_user_has_no_similar_items(name):
+    log = log_of("a x buy", "a y buy", "b x buy", "b z buy", "c solo buy")
+    model = quick(name, **({"epochs": 1} if name in TRAINED else {})).fit(log)
+    assert model.similar("solo").is_empty()
+    assert "solo" not in model.similar(["x", "y", "z"])["similar_item_id"]
+
+
 @every_model
 def test_tiny_and_odd_logs(name):
     logs = [("u a view 1", "u a buy 2"), ("u a buy 1", "u b buy 2", "v a buy 1", "w c view 1")]
@@ -180,7 +188,6 @@ def test_validation_purchases_are_never_learned_from(split, name):
     with pytest.warns(DataWarning, match="in the training events too"):
         model = quick(name).fit(both, split.valid)
     assert model.log.fingerprint == split.train.fingerprint
-    assert model.validation["users"] == len(split.valid.users)
 
 
 @pytest.mark.parametrize("name", ["spectramb", "sasrec", "hybrid"])

@@ -6,6 +6,7 @@ import spectrarec as sr
 from spectrarec.errors import InputError
 from spectrarec.models.hybrid.folds import plan_folds
 from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.models.validation import Validation
 from spectrarec.pipeline.candidates import retrieve
 from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.selection import top_k
@@ -45,8 +46,8 @@ def test_it_learns_that_groceries_are_bought_again():
         f"u{rng.integers(150)} i{rng.integers(80)} view {rng.integers(5000)}" for _ in range(900)
     ]
     model = quick("hybrid").fit(log_of(*rows))
-    first = model.recommend(k=1, exclude_seen="none", explain=True)
-    assert (first["reason"] == "bought before").mean() > 0.9
+    first = model.recommend(k=1, explain=True)
+    assert first["reason"].str.starts_with("bought about every 17 minutes").mean() > 0.9
 
 
 @pytest.mark.parametrize(("baskets", "size"), [(1, 4), (2, 1)])
@@ -80,7 +81,7 @@ def test_reasons_are_true(trained):
             assert (user, anchor) in touched
             assert any((u, item) in touched and (u, anchor) in touched for u in users)
         checked.add(reason.split()[0])
-    assert checked >= {"added", "viewed", "bought"}
+    assert checked >= {"added", "viewed", "also"}
 
 
 def test_with_few_purchases_it_says_so_and_uses_a_simple_source(tmp_path):
@@ -124,13 +125,17 @@ def test_where_each_buyer_buys_once_the_sources_still_see_most_purchases(timed):
     frame = sr.simulate_shop(users=600, items=60, events_per_user=8, conversion=1).to_frame()
     once = (pl.col("behavior") == "buy").cum_sum().over("user_id") <= 1
     log = sr.read_events(frame.filter(once).drop([] if timed else ["timestamp"]))
-    folds = plan_folds(log, 60_000, np.random.default_rng(0))[0]
+    rng = np.random.default_rng(0)
+    plan = plan_folds(Validation.of(log, None, rng), None, 60_000, rng)
+    folds = plan.by_user + plan.latest[:1]
     assert sum(len(each.held) for each in folds) > 0.9 * log.is_target.sum()
-    assert min(each.visible[log.is_target].mean() for each in folds) > 0.7
+    before = plan.latest[0].visible & log.is_target
+    assert min(each.visible[before].mean() for each in folds) > 0.7
 
 
 def test_a_disliked_item_is_never_the_reason():
-    ratings = {"user_id": [*"aabb"], "item_id": [*"xyxy"], "rating": [5, 5, 5, 1]}
+    users, items = [*"aabbccdd", *range(40)], [*"xyxyxyxy", *"pq" * 20]
+    ratings = {"user_id": [*map(str, users)], "item_id": items, "rating": [5] * 7 + [1] + [5] * 40}
     model = sr.create("cobought").fit(ratings)
 
     def reason(behavior):

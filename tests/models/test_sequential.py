@@ -149,7 +149,7 @@ def test_visited_targets_are_reported_apart_and_fall_with_the_last_hour_hidden(t
     model = trained("sasrec")
     result = sr.evaluate(model, split.test)
     assert result.visited.pairs + result.unvisited.pairs == result.overall.pairs
-    assert set(model.validation["ndcg@10"]) == {"sasrec", "recent", "popular"}
+    assert set(model.validation["ndcg@10"]) == {"sasrec", "recent", "trending", "popular"}
     earlier = sr.leave_last_out(sr.simulate_shop(240, 200, 30, seed=1), gap=3600)
     gaps = earlier.test.to_frame().join(earlier.before_test.to_frame(), on="user_id")
     assert (gaps["timestamp"] - gaps["timestamp_right"]).min().total_seconds() > 3600

@@ -62,6 +62,7 @@ def test_own_events():
         "user_live": 0,
     }
     smooth_rate = (1 + 30 * rate) / (2 + 30)
+    ages = (9900, 9700)
     of_a = {
         "score": 1000 * smooth_rate * (1 / 4 + 1 / 2),
         "touched": 1,
@@ -80,6 +81,9 @@ def test_own_events():
         "visit_freshness": FORTY_YEARS / 4701,
         "first_freshness": FORTY_YEARS / 9901,
         "moments": 2,
+        "score_by_minutes": 1000 * smooth_rate * sum(1 / (1 + age / 600) for age in ages),
+        "score_by_days": 1000 * smooth_rate * sum(1 / (1 + age / 86_400) for age in ages),
+        "score_by_root_days": 1000 * smooth_rate * sum((1 + age / 86_400) ** -0.5 for age in ages),
     }
     of_item = {
         "item_users.view": log(3),

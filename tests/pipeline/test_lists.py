@@ -68,8 +68,9 @@ def test_fresh_events_are_excluded_too_and_unknown_items_reported(model):
         assert listed(model.recommend("u", events=events)) == ["d"]
     with pytest.raises(InputError, match="user_id"):
         model.recommend(["u", "v"], events=events)
-    with pytest.raises(InputError, match="'hover'"):
-        model.recommend("u", events=[{"item_id": "c", "behavior": "hover"}])
+    with pytest.warns(DataWarning, match="behaviours.*'hover'"):
+        hovered = model.recommend("u", events=[{"item_id": "c", "behavior": "hover"}])
+    assert hovered.equals(model.recommend("u"))
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf])

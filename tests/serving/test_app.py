@@ -73,7 +73,7 @@ def test_requests_scored_together_do_not_affect_each_other(trained):
     bodies = [
         RecommendBody(user_id="user-1"),
         RecommendBody(events=late),
-        RecommendBody(events=[{"item_id": "tea-1", "behavior": "hover"}]),
+        RecommendBody(exclude_seen="hover"),
         RecommendBody(user_id="user-2", events=CLICKS),
         RecommendBody(user_id="user-2", at="last-event"),
         RecommendBody(user_id="user-3", allow=[]),
@@ -127,7 +127,6 @@ def test_odd_ids_work_in_a_url(serve):
         ('{"at": Infinity}', 422, "at"),
         ('{"exclude_seen": ["hover"]}', 422, "exclude_seen"),
         ('{"events": [{"item_id": "a"}]}', 422, "events.0.behavior"),
-        ('{"events": [{"item_id": "a", "behavior": "hover"}]}', 422, "events.behavior"),
         (
             '{"events": [{"item_id": "a", "behavior": "view", "timestamp": "1/2/24"}]}',
             422,

@@ -35,12 +35,13 @@ def opened_whole(name):
     before, model = files_of(folder), sr.load(folder)
     assert files_of(folder) == before
     manifest, described = json.loads(before["manifest.json"]), model.describe()
-    for field in described.keys() - {"validation"}:
+    for field in manifest.keys() & described.keys() - {"validation"}:
         assert described[field] == manifest[field]
     users, items, events = (
         pl.read_parquet(next(folder.glob(f"{part}-*"))) for part in ("users", "items", "events")
     )
-    history = model.log.history
+    assert not described["lists_repeats"]
+    history = model.events.history
     assert (model.log.users.values, model.log.items.values) == (
         users["id"].to_list(),
         items["id"].to_list(),
@@ -57,14 +58,18 @@ def lists_like(model, expected):
     return model.recommend(users, k, events=events if "guest" in users else None)
 
 
-@pytest.mark.parametrize("name", [*sorted(MODELS.keys() - {"hybrid"}), "hybrid-stand-in"])
+@pytest.mark.parametrize(
+    "name", [*sorted(MODELS.keys() - {"hybrid", "buy-again"}), "hybrid-stand-in"]
+)
 def test_a_format_1_model_still_gives_its_lists(name, tmp_path):
     expected, model = pl.read_csv(SAVED / f"{name}-lists.csv"), opened_whole(name)
     model.save(tmp_path)
     for each in (model, sr.load(tmp_path)):
-        assert_frame_equal(
-            lists_like(each, expected), expected, check_dtypes=False, rel_tol=1e-3, abs_tol=1e-3
-        )
+        lists = lists_like(each, expected)
+        assert lists["source"].to_list() == expected["source"].to_list()
+        # The fallback is no part of what was saved: it is now what sells at the log's end.
+        own = (frame.filter(source="model") for frame in (lists, expected))
+        assert_frame_equal(*own, check_dtypes=False, rel_tol=1e-3, abs_tol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["hybrid", *RANKERS])

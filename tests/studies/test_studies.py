@@ -8,7 +8,7 @@ import pytest
 import spectrarec as sr
 from spectrarec.studies import runner
 from spectrarec.studies.catalog import STUDIES
-from spectrarec.studies.experiment import with_noise, without_behavior
+from spectrarec.studies.experiment import Experiment, with_noise, without_behavior
 from spectrarec.studies.probes import information_bits
 from spectrarec.studies.report import render
 from spectrarec.studies.tuning import _try, search_space
@@ -19,7 +19,7 @@ HOSTILE = "<img src=x onerror=alert(1)>$\\b$</td>"
 
 
 def test_a_planted_winner_is_found_in_the_right_direction(shop):
-    results = sr.compare(shop, ["popular", "recent", sr.Recent(decay=1.0001)])
+    results = sr.compare(shop, ["popular", "recent", sr.Recent(decay=1.0001)], split="last")
     verdicts = [row["verdict"] for row in results.rows]
     assert verdicts[0] == "worse"
     assert sorted(verdicts[1:]) == ["reference", "within noise"]
@@ -78,9 +78,8 @@ def test_tuning_starts_from_the_defaults_and_keeps_fixed_options(shop):
 
 @pytest.mark.parametrize(("bar", "state", "epochs"), [(0.0, "finished", 5), (1.0, "pruned", 3)])
 def test_a_trial_below_the_median_is_pruned(split, bar, state, epochs):
-    outcome = _try(
-        (split.train, split.valid, "lightgcn", 0, "cpu"), ({"epochs": 5}, [[bar] * 5] * 3)
-    )
+    experiment = Experiment.of(split.train, test=split.valid)
+    outcome = _try((experiment, "lightgcn", 0, "cpu"), ({"epochs": 5}, [[bar] * 5] * 3))
     assert (outcome["state"], len(outcome["curve"])) == (state, epochs)
 
 

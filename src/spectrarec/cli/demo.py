@@ -45,7 +45,13 @@ def demo(
     say("".join(f"  {name:10} {about}\n" for name, about in _MODELS.items()))
     quick = {"sasrec": {"epochs": 10}, "hybrid": {"examples": 2500}}
     results = compare(
-        shop, [*_MODELS], options=quick, seeds=1, progress=True, command="spectrarec demo"
+        shop,
+        [*_MODELS],
+        options=quick,
+        split="last",
+        seeds=1,
+        progress=True,
+        command="spectrarec demo",
     )
     say("")
     show(results, report, None, as_json)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 def read_log(files: list[Path], reading: ReadOptions) -> "EventLog":
     from spectrarec.data.reading.reader import read, require_target
+    from spectrarec.data.summary import stray_times
 
     result = read(files, reading)
     log = require_target(result)
@@ -36,6 +37,8 @@ def read_log(files: list[Path], reading: ReadOptions) -> "EventLog":
         )
     for note in result.notes:
         tell(f"Note: {note}.")
+    if strays := stray_times(log):
+        tell(f"Note: {strays}")
     tell(f"Read {log}.")
     return log
 

@@ -8,6 +8,8 @@ from spectrarec.cli.params import AsJson, Files, with_reading_options
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import listing
 
+_COUNTS_AS = {"negative": " (counts against the item)", "impression": " (not a touch)"}
+
 
 @with_reading_options()
 def inspect(files: Files, reading: ReadOptions, as_json: AsJson = False) -> None:
@@ -34,7 +36,9 @@ def inspect(files: Files, reading: ReadOptions, as_json: AsJson = False) -> None
     print()
     funnel = [
         (
-            step["behavior"] + " (target)" * (step["behavior"] == found["target"]),
+            step["behavior"]
+            + " (target)" * (step["behavior"] == found["target"])
+            + _COUNTS_AS.get(step["counts_as"], ""),
             *(f"{step[count]:,}" for count in ("events", "users", "items")),
             "-" if step["with_target"] is None else f"{step['with_target']:.1%}",
         )
@@ -50,7 +54,10 @@ def inspect(files: Files, reading: ReadOptions, as_json: AsJson = False) -> None
 
 def _about_orders(found: dict[str, Any]) -> Iterator[str]:
     if bought := found["purchases"]:
-        yield f"Repeats: {bought['repeat_share']:.1%} of purchases are of an item bought before."
+        yield (
+            f"Repeats: {bought['repeat_share']:.1%} of purchases are of an item bought before. "
+            f"Lists will {'hold' if bought['lists_repeats'] else 'leave out'} such items."
+        )
         if baskets := bought["baskets"]:
             several = bought["baskets_of_several_share"]
             yield f"Baskets: {baskets:,}, and {several:.1%} of them hold several items."

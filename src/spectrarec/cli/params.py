@@ -44,7 +44,8 @@ ExcludeSeen = Annotated[
     typer.Option(
         metavar="BEHAVIOR...",
         help="Hide items the user did this to; or all, or none. "
-        "Default: the target, refund and dislike.",
+        "Default: dislikes, returns and, unless people rebuy, the target; for a saved model, "
+        "what it was trained with.",
     ),
 ]
 At = Annotated[

@@ -21,7 +21,8 @@ Test = Annotated[Path | None, typer.Option(help="Held-out purchases. Default: sp
 Split = Annotated[
     Literal["auto", "time", "last", "random"],
     typer.Option(
-        help="Hold out the log's last stretch, each user's last purchase, or a random one."
+        help="Hold out the log's last stretch, each user's last purchase, or a random one. "
+        "With times, auto is time; for a study it is last, as in the papers."
     ),
 ]
 Seeds = Annotated[int, typer.Option(min=1, help="Train each model this many times.")]
@@ -36,11 +37,12 @@ def compare(
     files: params.Files,
     reading: ReadOptions,
     model: Annotated[
-        list[str] | None, typer.Option(help="Repeatable. Default: hybrid, recent, popular.")
+        list[str] | None, typer.Option(help="Repeatable. Default: hybrid and the simple rules.")
     ] = None,
     valid: params.Valid = None,
     test: Test = None,
     split: Split = "auto",
+    exclude_seen: params.ExcludeSeen = None,
     seeds: Seeds = 3,
     settings: params.Settings = None,
     report: Report = None,
@@ -53,11 +55,12 @@ def compare(
     as_json: params.AsJson = False,
 ) -> None:
     """Train several models on one split, and test which is better."""
+    from spectrarec.models.validation import simple_rules
     from spectrarec.studies import compare as library
 
     _check_outputs(report, out, [*files, valid, test])
-    log, data = _data(files, reading, valid, test)
-    models = model or ["hybrid", "recent", "popular"]
+    log, data = _data(files, reading, valid, test, exclude_seen)
+    models = model or ["hybrid", *simple_rules(log.excluding(exclude_seen))]
     options = params.model_options(settings)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         how = {"split": split, "seeds": seeds, "runs": runs, "device": device, **data}
@@ -85,6 +88,7 @@ def study(
     valid: params.Valid = None,
     test: Test = None,
     split: Split = "auto",
+    exclude_seen: params.ExcludeSeen = None,
     seeds: Seeds = 3,
     settings: params.Settings = None,
     report: Report = None,
@@ -101,7 +105,7 @@ def study(
 
     library.study_named(name)
     _check_outputs(report, out, [*files, valid, test])
-    log, data = _data(files, reading, valid, test)
+    log, data = _data(files, reading, valid, test, exclude_seen)
     options = params.model_options(settings)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         how = {"split": split, "seeds": seeds, "runs": runs, "device": device, **data}
@@ -118,6 +122,8 @@ def tune(
         "tuned.toml"
     ),
     valid: params.Valid = None,
+    split: Split = "auto",
+    exclude_seen: params.ExcludeSeen = None,
     trials: Annotated[
         int | None, typer.Option(min=1, help="Default: 20, unless --seconds is given.")
     ] = None,
@@ -150,6 +156,8 @@ def tune(
             model,
             valid=read_part("valid", valid, files, log, reading),
             options=params.model_options(settings),
+            split=split,
+            exclude_seen=exclude_seen,
             trials=trials or (None if seconds else 20),
             seconds=seconds,
             seed=seed,
@@ -163,6 +171,7 @@ def tune(
         print_json(vars(tuned))
     else:
         print(f"The best of {len(tuned.trials)} trials has validation NDCG@10 {tuned.score:.4f}.")
+        print(tuned.protocol)
         print(f"Wrote {out}. Train with: --config {shlex.quote(str(out))}")
 
 
@@ -184,7 +193,7 @@ def show(results: "Results", report: Path | None, out: Path | None, as_json: boo
         print_table(
             ("model", "in the top 10", "NDCG@10", "95% interval", "train s", "verdict"), rows
         )
-        print(f"\n{results.finding}")
+        print(f"\n{results.finding}\n{results.data['split']}")
     for path, write in ((out, results.write), (report, results.report)):
         if path:
             write(path)
@@ -202,11 +211,16 @@ def _check_outputs(report: Path | None, out: Path | None, inputs: list[Path | No
 
 
 def _data(
-    files: list[Path], reading: ReadOptions, valid: Path | None, test: Path | None
+    files: list[Path],
+    reading: ReadOptions,
+    valid: Path | None,
+    test: Path | None,
+    exclude_seen: list[str] | None,
 ) -> tuple[Any, dict[str, Any]]:
     log = read_log(files, reading)
     parts = {
         name: read_part(name, given, files, log, reading)
         for name, given in (("valid", valid), ("test", test))
     }
-    return log, {**parts, "progress": True, "command": shlex.join(["spectrarec", *sys.argv[1:]])}
+    command = shlex.join(["spectrarec", *sys.argv[1:]])
+    return log, {**parts, "exclude_seen": exclude_seen, "progress": True, "command": command}

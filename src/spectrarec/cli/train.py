@@ -10,12 +10,10 @@ import typer
 from spectrarec.cli import params
 from spectrarec.cli.cluster import cluster_if_asked
 from spectrarec.cli.inputs import read_log, read_part
-from spectrarec.cli.output import print_json, print_table
+from spectrarec.cli.output import print_json
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.models.registry import DEFAULT_MODEL, MODELS, create
 from spectrarec.storage.folder import CHECKPOINTS, require_replaceable
-
-_RULES = {"recent": "recently touched (recent)", "popular": "best-sellers (popular)"}
 
 
 @params.with_reading_options()
@@ -27,6 +25,13 @@ def train(
         str | None, typer.Option(help=f"One of {', '.join(MODELS)}. Default: {DEFAULT_MODEL}.")
     ] = None,
     valid: params.Valid = None,
+    horizon: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TIME", help="How far ahead lists look, as 14d. Default: sized from the log."
+        ),
+    ] = None,
+    exclude_seen: params.ExcludeSeen = None,
     settings: params.Settings = None,
     config: Annotated[Path | None, typer.Option(help="Model options, as TOML.")] = None,
     resume: Annotated[
@@ -40,6 +45,9 @@ def train(
     as_json: params.AsJson = False,
 ) -> None:
     """Train a model on event files, and save it."""
+    from spectrarec.cli.summary import summary
+    from spectrarec.models.validation import validate_counting
+
     started = time.perf_counter()
     require_replaceable(out)
     options = params.model_options(settings, config)
@@ -48,6 +56,7 @@ def train(
     log = read_log(files, reading)
     held = read_part("valid", valid, files, log, reading)
     how: dict[str, Any] = {"seed": seed, "device": device, "resume": resume}
+    how |= {"horizon": horizon, "exclude_seen": exclude_seen}
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         if cluster is None:
             trained.fit(
@@ -57,26 +66,12 @@ def train(
             from spectrarec.cluster.fitting import fit_together
 
             trained = fit_together(cluster, trained, log, held, out / CHECKPOINTS, **how)
+    if not trained.options.has_epochs:
+        validate_counting(trained, trained.horizon, seed)
     trained.save(out)
     shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
     seconds = time.perf_counter() - started
     if as_json:
         return print_json({**trained.describe(), "folder": str(out), "seconds": seconds})
     print(f"Saved the {trained.name} model to {out} ({seconds:.0f} s).")
-    return _print_verdict(trained.name, trained.validation)
-
-
-def _print_verdict(name: str, validation: dict[str, Any]) -> None:
-    if "stand_in" in validation:
-        print(
-            "There are too few purchases to learn a ranking from, so the model falls back to "
-            f"its best simple source, {validation['stand_in']}."
-        )
-    if "users" not in validation:
-        return
-    hit_rate, ndcg = validation["hit_rate@10"], validation["ndcg@10"]
-    print(f"\nOn held-out purchases of {validation['users']:,} users:")
-    rows = [(_RULES.get(each, each), f"{hit_rate[each]:.1%}", f"{ndcg[each]:.4f}") for each in ndcg]
-    print_table(("", "in the top 10", "NDCG@10"), rows)
-    if better := [rule for rule in _RULES if ndcg[rule] > ndcg[name]]:
-        print(f"Here, the simple rule {' and '.join(better)} did better than {name}.")
+    return print(*summary(trained, exclude_seen is not None), sep="\n")

@@ -29,13 +29,14 @@ def fit_together(
     valid: EventLog | None,
     checkpoints: Path,
     *,
-    seed: int = 0,
     device: str = "auto",
     resume: bool = False,
+    **settings: Any,
 ) -> Recommender[Any]:
     """Returns the trained model. Every node must see the folder `checkpoints` at the same path.
 
-    When a worker is lost, Ray starts the group again, and it goes on from the last finished epoch.
+    The `settings` are those of `fit`. When a worker is lost, Ray starts the group again, and it
+    goes on from the last finished epoch.
     """
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
@@ -47,7 +48,7 @@ def fit_together(
     # Ray would resume an earlier run of the same name.
     scratch = (checkpoints / f"ray-{secrets.token_hex(6)}").resolve()
     scratch.mkdir(parents=True)
-    settings = {"seed": seed, "device": device, "threads": cluster.threads, "resume": True}
+    settings |= {"device": device, "threads": cluster.threads, "resume": True}
     job = {
         "inputs": cluster.ray.put((model, log, valid)),
         "scratch": scratch,

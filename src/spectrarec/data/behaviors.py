@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import field_validator
@@ -24,13 +25,25 @@ _NAMES = {
     "dislike": "dislike,dislikes,disliked",
 }
 _KINDS = {name: kind for kind, names in _NAMES.items() for name in names.split(",")}
+# Kinds that go by many names. These are searched for in a name's letters, without its separators.
+_PATTERNS = {
+    "dislike": "^dislik|notinterest|uninterest|thumbs?down|downvot|^hid(e|den)|^dismiss|^reject",
+    "refund": "refund|chargeback|^(order|item|product)?return(s|ed)?(item|product)?$|"
+    "^(order|purchase)cancel|^cancel+(ed|ation)?(order|purchase)?$",
+    "removal": "remov|delet|^un(cart|fav|wish|collect|lik|sav)",
+    "impression": "impression|^impr?$|itemlist|listview|viewlist|viewpromotion|promotionview|"
+    "searchresults|^expos|^shown$|^displayed$",
+}
 RATING_NAMES = ("dislike", "neutral", "like")
 REFUND = "refund"
 
 
+@lru_cache(maxsize=1024)
 def kind_of(name: str) -> str | None:
     """The kind of a cleaned behaviour name, such as "buy" for `purchase`."""
-    return _KINDS.get(name)
+    letters = re.sub(r"[\s_-]", "", name)
+    matching = (kind for kind, pattern in _PATTERNS.items() if re.search(pattern, letters))
+    return _KINDS.get(name) or _KINDS.get(letters) or next(matching, None)
 
 
 def kind_in(label: str) -> str | None:

@@ -1,7 +1,7 @@
 """The event log: what every split, model and metric starts from."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
@@ -11,18 +11,22 @@ import polars as pl
 
 from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of
 from spectrarec.data.behaviors import BehaviorRules, clean_name, kind_of, require_behaviors
-from spectrarec.data.histories import Events, Histories
+from spectrarec.data.feedback import Feedback, feedback_of, rejections
+from spectrarec.data.histories import DAY, HOUR, Events, Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines, merged_lines, returned_purchases
+from spectrarec.data.repeats import Repeats, count_repeats
+from spectrarec.data.span import plausible_span
 from spectrarec.errors import InputError
-from spectrarec.jit import compiled
+from spectrarec.jit import compiled, item_marks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 USER, ITEM, BEHAVIOR, TIME = "user_id", "item_id", "behavior", "timestamp"
-# A time is a clock fault if it lies this many times the 1%-to-99% range outside that range.
-_ABSURD_SPANS = 3
+# In what sells now, a purchase counts half once this share of all, or this many, have followed it.
+_HALF_LIFE_SHARE, _HALF_LIFE_PURCHASES = 0.03, 2000
+_HALF_LIFE_SPAN = 0.2  # in a small shop, after this share of the log at the latest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +43,9 @@ class EventLog:
     lines: OrderLines | None = None  # if the input had order ids, quantities or prices
     columns: Mapping[str, str] = field(default_factory=dict)  # the input's, by role
     mode: int = 0o666  # the permissions that its files had in common
-    is_net: bool = False
+    dated: bool = True  # false if its times only give the order of the rows
+    exclude_seen: tuple[str, ...] | None = None  # what lists leave out; see `excluding`
+    gross: "EventLog | None" = None  # the log whose `net` this is, if they differ
 
     def __len__(self) -> int:
         return len(self.history.item)
@@ -59,35 +65,97 @@ class EventLog:
     def target_index(self) -> int:
         return len(self.behaviors) - 1
 
-    @property
-    def dislike(self) -> str | None:
-        return self.known_name("dislike")
+    @cached_property
+    def feedback(self) -> Feedback:
+        return feedback_of(self.behaviors)
+
+    @cached_property
+    def visit_pause(self) -> int:
+        """A user's purchases that are further apart than this belong to different visits."""
+        return min(HOUR, (self.newest - self.time_span[0]) // 100) if self.dated else 0
+
+    @cached_property
+    def repeats(self) -> Repeats:
+        """Rating an item again is no reason to be shown it, and an exchange is no repeat."""
+        if not self.timed or kind_of(self.target) == "like":
+            return Repeats(0, 0)
+        events, items = self.net.history.arrays, len(self.items)
+        return Repeats(*count_repeats(events, self.target_index, items, self.visit_pause))
 
     @cached_property
     def excluded_by_default(self) -> Mask:
-        """[behaviours]: those after which an item is not listed again, unless that is asked for."""
-        return self.refunds | [name in (self.target, self.dislike) for name in self.behaviors]
+        """[feedback.names]: those after which an item is not listed, unless that is asked for."""
+        if self.exclude_seen is not None:
+            return np.isin(self.feedback.names, self.exclude_seen)
+        excluded = self.feedback.of_kind("dislike", "refund")
+        excluded[self.target_index] = not self.repeats.common
+        return excluded
 
-    @cached_property
-    def refunds(self) -> Mask:
-        """[behaviours]: those that are the return of a purchase."""
-        return np.array(
-            [kind_of(name) == "refund" and name != self.target for name in self.behaviors]
+    @property
+    def lists_repeats(self) -> bool:
+        return not self.excluded_by_default[self.target_index]
+
+    def excluded(self, exclude_seen: Iterable[str] | None) -> Mask:
+        """[feedback.names], from a user's names of behaviours, or "all" or "none"."""
+        if exclude_seen is None:
+            return self.excluded_by_default
+        given = [exclude_seen] if isinstance(exclude_seen, str) else exclude_seen
+        names, known = [self.known_name(name) or clean_name(name) for name in given], self.feedback
+        if names in (["all"], ["none"]):
+            return (known.interest | known.negative) & (names == ["all"])
+        if not {*names} <= {*self.behaviors, "dislike", "refund"}:
+            require_behaviors(names, self.behaviors, "exclude_seen")
+        return np.array([name in names for name in known.names]) | known.of_kind(
+            *{*names} - {*self.behaviors}
         )
 
-    @cached_property
-    def net(self) -> Self:
-        """The log without the purchases that its returns undo: what a model learns from.
+    def excluding(self, exclude_seen: Iterable[str] | None = None) -> Self:
+        """The same log, with what lists leave out decided: as given, or as the log suggests.
 
-        The log itself keeps them, so a cut before a return still has the purchase.
+        Its parts, and the models that learn from them, then all follow the one choice.
         """
-        if self.is_net or not self.refunds.any() or kind_of(self.target) not in ("buy", None):
-            return self
+        marks = zip(self.feedback.names, self.excluded(exclude_seen), strict=True)
+        names = tuple(name for name, excluded in marks if excluded)
+        return self if names == self.exclude_seen else replace(self, exclude_seen=names)
+
+    def rejections(self, history: Histories) -> tuple[Mask, Mask]:
+        """Each [events]: the negatives that stand, and the events on an item that has one."""
+        known, marks = self.feedback, item_marks(len(self.items))
+        kinds = known.interest, known.negative, known.removal
+        return rejections(history.arrays, *kinds, self.target_index, marks)
+
+    @cached_property
+    def returned(self) -> Mask:
+        """[events]: the purchases that were returned in full."""
+        refunds = self.feedback.of_kind("refund")[: len(self.behaviors)]
+        if not refunds.any() or kind_of(self.target) not in ("buy", None):
+            return np.zeros(len(self), bool)
         order, quantity = (
             (self.lines or NO_LINES).get(n, len(self)) for n in ("order", "quantity")
         )
-        undone = returned_purchases(self.history.arrays, self.refunds, order, quantity)
-        return replace(self.select(~undone), is_net=True)
+        return returned_purchases(self.history.arrays, refunds, order, quantity)
+
+    @property
+    def net(self) -> "EventLog":
+        """What a model learns from: the events of interest that nothing has undone.
+
+        That leaves out impressions, negative feedback, returned purchases, and the views and carts
+        of a rejected item. The log itself keeps them, so a cut before a return has the purchase.
+        """
+        if self.gross is not None or self.feedback.interest[: len(self.behaviors)].all():
+            return self
+        return self._net
+
+    @cached_property
+    def _net(self) -> "EventLog":
+        _, rejected = self.rejections(self.history)
+        keep = self.feedback.interest[self.history.behavior] & (self.is_target | ~rejected)
+        return replace(self.select(keep & ~self.returned), gross=self)
+
+    @property
+    def whole(self) -> "EventLog":
+        """The reverse of `net`."""
+        return self if self.gross is None else self.gross
 
     def known_name(self, name: object) -> str | None:
         """What this log calls a behaviour that is named as here or as in its file."""
@@ -115,7 +183,9 @@ class EventLog:
     @cached_property
     def first_purchases(self) -> Ints:
         """The events, in order, at which a user buys an item for the first time."""
-        return np.flatnonzero(_firsts(self.history.arrays, self.target_index, len(self.items)))
+        return np.flatnonzero(
+            _one_per_pair(self.history.arrays, self.target_index, len(self.items), False)
+        )
 
     @cached_property
     def buyers(self) -> Ints:
@@ -130,6 +200,11 @@ class EventLog:
         return counts
 
     @cached_property
+    def linked_items(self) -> Mask:
+        """[items]: those that share a user with another item."""
+        return _linked_items(self.history.arrays, len(self.items))
+
+    @cached_property
     def popularity(self) -> Floats:
         """Each item's share of the purchases. Other events only break ties."""
         weight = self.buyers + self.item_events / (self.item_events.max(initial=0) + 1)
@@ -140,6 +215,28 @@ class EventLog:
     def best_sellers(self) -> Ints:
         """The items, the most popular first."""
         return np.argsort(-self.popularity, kind="stable").astype(np.int32)
+
+    @cached_property
+    def recent_popularity(self) -> Floats:
+        """As `popularity`, but a buyer counts for less the longer ago they last bought the item."""
+        if not self.timed or not self.is_target.any():
+            return self.popularity
+        bought = np.flatnonzero(
+            _one_per_pair(self.history.arrays, self.target_index, len(self.items), True)
+        )
+        ages = np.abs(self.newest - self.history.time[bought])
+        later = min(max(int(_HALF_LIFE_SHARE * len(ages)), _HALF_LIFE_PURCHASES), len(ages) - 1)
+        longest = _HALF_LIFE_SPAN * (self.newest - self.time_span[0])
+        half_life = max(min(np.partition(ages, later)[later], longest), DAY if self.dated else 1)
+        weights = np.exp2(-ages / half_life)
+        buyers = np.bincount(self.history.item[bought], weights, len(self.items))
+        share: Floats = ((buyers + self.popularity) / (buyers.sum() + 2)).astype(np.float32)
+        return share
+
+    @cached_property
+    def recent_best_sellers(self) -> Ints:
+        """The items, by what sells now."""
+        return np.argsort(-self.recent_popularity, kind="stable").astype(np.int32)
 
     def matrix(self, *behaviors: int) -> "csr_array":
         """Users by items: 1 where the pair has any of the behaviours, or any at all."""
@@ -155,9 +252,12 @@ class EventLog:
 
     def select(self, keep: Mask) -> Self:
         """Some of the events. Users and items keep their positions."""
-        return replace(
-            self, history=self.history.select(keep), lines=self.lines and self.lines.select(keep)
-        )
+        lines = self.lines and self.lines.select(keep)
+        return replace(self, history=self.history.select(keep), lines=lines, gross=None)
+
+    def newest_events(self, limit: int) -> Self:
+        """At most `limit` events of each user."""
+        return replace(self, history=self.history.newest(limit), lines=None, gross=None)
 
     def extend(self, later: "EventLog") -> Self:
         """This log with the events of another, each counted once.
@@ -229,32 +329,31 @@ class EventLog:
         history = self.history
         for column in (history.offsets, history.item, history.behavior, history.time):
             digest.update(column.astype(np.int64).data)
-        if self.refunds.any():
-            digest.update(self.net.history.offsets.data)
+        if self.returned.any():
+            digest.update(self.returned.data)
         return digest.hexdigest()[:16]
 
 
 @compiled
-def _firsts(events: Events, behavior: int, items: int) -> Mask:
-    """Marks each user's first event of one behaviour on each item."""
-    first = np.zeros(len(events.item), np.bool_)
+def _one_per_pair(events: Events, behavior: int, items: int, last: bool) -> Mask:
+    """Marks each user's first event, or their `last`, of one behaviour on each item."""
+    marked = np.zeros(len(events.item), np.bool_)
     last_user = np.zeros(items, np.int32)  # numbered from 1
     for user in range(1, len(events.offsets)):
-        for e in range(events.offsets[user - 1], events.offsets[user]):
+        start, end = events.offsets[user - 1], events.offsets[user]
+        for n in range(start, end):
+            e = start + end - 1 - n if last else n
             if events.behavior[e] == behavior:
-                first[e] = last_user[events.item[e]] != user
+                marked[e] = last_user[events.item[e]] != user
                 last_user[events.item[e]] = user
-    return first
+    return marked
 
 
-def plausible_span(times: Ints) -> tuple[int, int]:
-    """The oldest and the newest of the times, without outliers."""
-    if not len(times):
-        return 0, 0
-    sample = times[:: len(times) // 100_000 + 1]
-    low, high = np.quantile(sample, [0.01, 0.99], method="nearest").tolist()
-    slack = _ABSURD_SPANS * (high - low) or np.inf
-    plausible = (times >= low - slack) & (times <= high + slack)
-    return int(times.min(where=plausible, initial=low)), int(
-        times.max(where=plausible, initial=high)
-    )
+@compiled
+def _linked_items(events: Events, items: int) -> Mask:
+    linked = np.zeros(items, np.bool_)
+    for user in range(len(events.offsets) - 1):
+        for e in range(events.offsets[user] + 1, events.offsets[user + 1]):
+            if events.item[e] != events.item[e - 1]:
+                linked[events.item[e]] = linked[events.item[e - 1]] = True
+    return linked

@@ -116,6 +116,10 @@ class Histories:
         offsets = _kept_offsets(self.offsets, keep)
         return type(self)(offsets, self.item[keep], self.behavior[keep], self.time[keep])
 
+    def without_items(self, other: "Histories", marks: Ints) -> Self:
+        """Without the events on any item that the same row of `other` has."""
+        return self.select(~among(self.offsets, self.item, other.offsets, other.item, marks))
+
     def without_repeats(self, may_repeat: Mask | None = None) -> Self:
         """Keep one of each run of identical events, except of the [behaviours] that may repeat."""
         kinds = (
@@ -139,6 +143,21 @@ def _typed(*columns: Ints) -> list[Ints]:
     """Numba compiles once for each type of array, and a read-only one is a type of its own."""
     kinds = (np.int32, np.int32, np.int16, np.int64)
     return [np.require(array, kind, ["C", "W"]) for array, kind in zip(columns, kinds, strict=True)]
+
+
+@compiled
+def among(offsets: Ints, items: Ints, other_offsets: Ints, others: Ints, marks: Ints) -> Mask:
+    """Marks the `items` that the same row of `others` holds too."""
+    found = np.empty(len(items), np.bool_)
+    for row in range(len(offsets) - 1):
+        own = others[other_offsets[row] : other_offsets[row + 1]]
+        for item in own:
+            marks[item] = 1
+        for n in range(offsets[row], offsets[row + 1]):
+            found[n] = marks[items[n]]
+        for item in own:
+            marks[item] = 0
+    return found
 
 
 @compiled

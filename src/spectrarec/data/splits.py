@@ -1,13 +1,14 @@
 """Holding purchases out, so that nothing that follows them is left to learn from."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from spectrarec.arrays import Ints, Mask, run_starts
+from spectrarec.arrays import Ints, Mask, distinct, locate, run_starts
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, SECOND
 from spectrarec.data.reading.reader import read_events
@@ -50,9 +51,25 @@ class Cut:
     def held_out(self) -> EventLog:
         return self.log.select(self.holds)
 
+    def listable(self) -> "Cut":
+        """Holds only the purchases that a list may hold, given the user's visible events."""
+        log, visible = self.log, self.visible
+        behavior = visible.history.behavior
+        hides = log.excluded_by_default[behavior]
+        if (negative := log.feedback.negative[behavior]).any():
+            hides &= ~negative | log.rejections(visible.history)[0]
+        held = np.flatnonzero(self.holds)
+        hidden = locate(distinct(visible.pair_keys(hides)), log.pair_keys(self.holds)) >= 0
+        return replace(self, holds=_marks(log, held[~hidden]))
+
 
 def split_by_time(
-    events: Any, valid: float = 0.1, test: float = 0.1, *, repeats: bool = False
+    events: Any,
+    valid: float = 0.1,
+    test: float = 0.1,
+    *,
+    repeats: bool | None = None,
+    exclude_seen: str | Iterable[str] | None = None,
 ) -> Split:
     """Cut the whole log at two moments, placed to hold out the given shares of the purchases.
 
@@ -60,21 +77,28 @@ def split_by_time(
         events: A log with times.
         valid: The share of the purchases for validation.
         test: The share for the test, which is the latest.
-        repeats: Also hold out purchases of items that the user had bought before.
+        repeats: Whether repeat purchases are held out and listed. By default they are if the log
+            shows that people rebuy.
+        exclude_seen: As for `fit`. Only purchases that such lists can hold are held out.
     """
-    events = read_events(events)
+    events = read_events(events).excluding(exclude_seen)
+    if repeats is not None:
+        others = [name for name in events.exclude_seen or () if name != events.target]
+        events = replace(events, exclude_seen=(*others, *[events.target] * (not repeats)))
     _require_time(events, "split_by_time")
     if not (valid >= 0 and test > 0 and valid + test < 1):
         raise InputError(
             "The shares must be: valid at least 0, test above 0, and less than 1 in all."
         )
-    last = cut_at(events, purchase_quantile(events, 1 - test), repeats=repeats)
+    last = cut_at(events, purchase_quantile(events, 1 - test)).listable()
     moment = purchase_quantile(events, 1 - test - valid)
-    return _split(cut_at(last.visible, moment, repeats=repeats), last)
+    return _split(cut_at(last.visible, moment).listable(), last)
 
 
-def leave_last_out(events: Any, gap: float = 0) -> Split:
-    """Hold out each user's last new purchase for the test, and the one before for validation.
+def leave_last_out(
+    events: Any, gap: float = 0, *, exclude_seen: str | Iterable[str] | None = None
+) -> Split:
+    """Hold out each user's last purchase for the test, and the one before for validation.
 
     Items bought at the same time stay together, and each user's events end just before.
 
@@ -82,46 +106,56 @@ def leave_last_out(events: Any, gap: float = 0) -> Split:
         events: A log with times.
         gap: Also remove this many seconds before each held-out purchase, and with them the visit
             in which it was made.
+        exclude_seen: As for `fit`. Where bought items are left out, the purchase is the last of an
+            item new to the user.
     """
-    events = read_events(events)
+    events = read_events(events).excluding(exclude_seen)
     _require_time(events, "leave_last_out")
     if gap < 0:
         raise InputError(f"The gap must be at least 0 seconds, not {gap}.")
-    last = cut_last(events, gap=int(gap * SECOND))
-    return _split(cut_last(last.visible, gap=int(gap * SECOND)), last)
+    last = cut_last(events, gap=int(gap * SECOND)).listable()
+    return _split(cut_last(last.visible, gap=int(gap * SECOND)).listable(), last)
 
 
-def random_holdout(events: Any, seed: int = 0) -> Split:
+def random_holdout(
+    events: Any, seed: int = 0, *, exclude_seen: str | Iterable[str] | None = None
+) -> Split:
     """Hold out one random purchase per user for the test, and one for validation.
 
     Args:
         events: A log without times. Other events on a held-out item stay.
         seed: For the choice of purchases.
+        exclude_seen: As for `fit`. Only purchases that such lists can hold are held out.
     """
-    events = read_events(events)
+    events = read_events(events).excluding(exclude_seen)
     if events.timed:
         raise InputError(
             "This log has timestamps, and a random hold-out would leak later events. "
             "Use split_by_time or leave_last_out."
         )
     rng = np.random.default_rng(seed)
-    last = cut_random(events, rng)
-    return _split(cut_random(last.visible, rng), last)
+    last = cut_random(events, rng).listable()
+    return _split(cut_random(last.visible, rng).listable(), last)
 
 
 def purchase_quantile(log: EventLog, share: float) -> int:
-    """The time before which this share of the first purchases were made."""
-    times = np.sort(log.history.time[log.first_purchases])
+    """The time before which this share of the purchases were made; of the first ones, if lists
+    leave out repeats."""
+    times = np.sort(log.history.time[_predicted(log)])
+    times = times[times <= log.newest]
     if not len(times):
         raise InputError(f"The log has no {log.target!r} events to hold out.")
     return int(times[min(round(share * len(times)), len(times) - 1)])
 
 
-def cut_at(log: EventLog, moment: int, *, repeats: bool = False) -> Cut:
-    """Hold out everything from one moment on."""
-    later = log.history.time >= moment
-    held = log.is_target if repeats else _marks(log, log.first_purchases)
-    return Cut(log, ~later, later & held)
+def cut_at(log: EventLog, moment: int, until: int | None = None) -> Cut:
+    """Hide everything from one moment on, and hold out the purchases from then `until` another.
+
+    By default, that is the log's end: a purchase with a wrong date is neither seen nor scored.
+    """
+    time = log.history.time
+    soon = time <= (log.newest if until is None else until)
+    return Cut(log, time < moment, (time >= moment) & soon & log.is_target & ~log.returned)
 
 
 def cut_last(
@@ -129,10 +163,12 @@ def cut_last(
 ) -> Cut:
     """Hold out each user's last purchase that has events before it, and all that follows.
 
-    The purchases are those marked in `among`; by default, of items new to the user.
+    The purchases are those marked in `among`; by default, of items new to the user unless lists
+    hold repeats.
     """
     history = log.history
-    held = log.first_purchases if among is None else np.flatnonzero(among)
+    held = _predicted(log) if among is None else np.flatnonzero(among)
+    held = held[~log.returned[held]]
     held = held[history.time[held] - gap > history.time[history.offsets[history.row[held]]]]
     last = held[run_starts(history.row[held][::-1])[::-1]]
     moment = np.full(len(history), _NEVER)
@@ -155,7 +191,7 @@ def cut_random(
 ) -> Cut:
     """Hold out one purchase, of those marked in `among`, of each user who has other events."""
     history = log.history
-    eligible = log.is_target & (history.lengths > 1)[history.row]
+    eligible = log.is_target & ~log.returned & (history.lengths > 1)[history.row]
     if users is not None:
         eligible &= users[history.row]
     if among is not None:
@@ -167,11 +203,21 @@ def cut_random(
     return Cut(log, ~held, held)
 
 
-def cut_for_validation(log: EventLog, rng: np.random.Generator, most_held: int) -> Cut:
+def some_buyers(
+    log: EventLog, most: int, rng: np.random.Generator, among: Mask | None = None
+) -> Mask:
+    """[users]: at most so many of those who have a purchase, `among` the marked events."""
+    users, bought = (
+        np.zeros(len(log.users), bool),
+        log.is_target if among is None else log.is_target & among,
+    )
+    users[rng.permutation(distinct(log.history.row[bought]))[:most]] = True
+    return users
+
+
+def cut_for_stopping(log: EventLog, rng: np.random.Generator, most_held: int) -> Cut:
     """Hold out a purchase of some buyers: at most a fifth as many as there are purchases."""
-    buyers = rng.permutation(np.unique(log.history.row[log.is_target]))
-    users = np.zeros(len(log.users), bool)
-    users[buyers[: min(most_held, len(log.first_purchases) // 5)]] = True
+    users = some_buyers(log, min(most_held, len(log.first_purchases) // 5), rng)
     return cut_last(log, users) if log.timed else cut_random(log, rng, users)
 
 
@@ -197,6 +243,10 @@ def shared_purchases(log: EventLog, other: EventLog) -> Mask:
     return _marks(log, ours.join(theirs, on=on, how="semi")["event"].to_numpy())
 
 
+def _predicted(log: EventLog) -> Ints:
+    return np.flatnonzero(log.is_target) if log.lists_repeats else log.first_purchases
+
+
 def _marks(log: EventLog, events: Ints) -> Mask:
     marks = np.zeros(len(log), bool)
     marks[events] = True
@@ -207,7 +257,7 @@ def _split(first: Cut, last: Cut) -> Split:
     if not len(last.held_out) or not first.visible.is_target.any():
         raise InputError(
             f"There are too few {last.held_out.target!r} events, or too few different times, "
-            "to hold some out and keep some to learn from."
+            "to hold some out and keep some to learn from. Another kind of split may work."
         )
     parts = (first.visible, first.held_out, last.held_out, last.visible)
     return Split(*(part.compact() for part in parts))

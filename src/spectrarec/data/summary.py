@@ -34,6 +34,11 @@ def summarize(log: EventLog) -> dict[str, Any]:
                 "events": int((history.behavior == index).sum()),
                 "users": len(distinct(history.row[history.behavior == index])),
                 "items": int((funnel.users[index] > 0).sum()),
+                "counts_as": "interest"
+                if log.feedback.interest[index]
+                else "negative"
+                if log.feedback.negative[index]
+                else "impression",
                 "with_target": float(
                     funnel.buyers[index].sum() / max(funnel.users[index].sum(), 1)
                 ),
@@ -86,10 +91,11 @@ def _purchases(log: EventLog) -> dict[str, Any]:
     known = log.timed or (order >= 0).all()
     return {
         "repeat_share": 1 - len(log.first_purchases) / bought.sum(),
+        "lists_repeats": log.lists_repeats,
         "baskets": len(sizes) if known else None,
         "baskets_of_several_share": float((sizes > 1).mean()) if known else None,
-        "returns": int(log.refunds[history.behavior].sum()),
-        "returned_share": (len(log) - len(log.net)) / bought.sum(),
+        "returns": int(log.feedback.of_kind("refund")[history.behavior].sum()),
+        "returned_share": log.returned.sum() / bought.sum(),
     }
 
 
@@ -99,6 +105,17 @@ def time_text(time: int) -> str:
     except OverflowError:
         return "beyond the calendar"
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def stray_times(log: EventLog) -> str | None:
+    oldest, newest = log.time_span
+    count = np.count_nonzero((log.history.time < oldest) | (log.history.time > newest))
+    if not count:
+        return None
+    return (
+        f"{count:,} {'times lie' if count > 1 else 'time lies'} far outside the others, as from a "
+        f"wrong clock. The log is taken to end at {time_text(newest)}, for lists and for splits."
+    )
 
 
 def _concerns(reading: Reading) -> list[str]:
@@ -114,9 +131,7 @@ def _concerns(reading: Reading) -> list[str]:
     if not log.timed:
         found.append("There are no times, so recency and the sequential models cannot be used.")
     else:
-        oldest, newest = log.time_span
-        if absurd := int(((history.time < oldest) | (history.time > newest)).sum()):
-            found.append(f"{absurd:,} times lie far outside the others; they move no split.")
+        found += filter(None, [stray_times(log)])
         if not ((history.time - history.time[0]) % DAY).any():
             found.append("Times are whole days, so the order within a day is unknown.")
     heaviest = int(history.lengths.argmax())

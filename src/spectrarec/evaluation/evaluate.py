@@ -16,13 +16,14 @@ from spectrarec.data.reading.reader import read_related
 from spectrarec.data.splits import shared_purchases
 from spectrarec.errors import DataWarning, InputError
 from spectrarec.evaluation.diversity import diversity
-from spectrarec.evaluation.heldout import HeldOut, hits
+from spectrarec.evaluation.heldout import HeldOut, before_the_end, hits
 from spectrarec.evaluation.metrics import per_user
+from spectrarec.evaluation.protocols import COMING_DAYS, LIVE, exclusion_text, protocol_text
 from spectrarec.evaluation.statistics import bootstrap_intervals
 from spectrarec.pipeline.answer import Scorer, answer
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ScoredLists
-from spectrarec.pipeline.request import as_list, checked_k
+from spectrarec.pipeline.request import LAST_EVENT, as_list, checked_k
 from spectrarec.text import format_table
 
 
@@ -78,6 +79,8 @@ class Evaluation:
     reachable: float  # the share of held-out pairs that the model knows and the filters let by
     unknown_users: int
     skipped_users: int  # in the test events, but with no target event there
+    protocol: str  # "coming_days", "live" or "held_out"
+    description: str  # the protocol in words, and what the lists leave out
 
     def __repr__(self) -> str:
         return f"<Evaluation on {repr(self.overall)[1:]}"
@@ -94,6 +97,8 @@ class Evaluation:
             "reachable": self.reachable,
             "unknown_users": self.unknown_users,
             "skipped_users": self.skipped_users,
+            "protocol": self.protocol,
+            "description": self.description,
         }
 
     def __str__(self) -> str:
@@ -115,7 +120,7 @@ class Evaluation:
             f"{table}\n{self.overall.pairs:,} held-out pairs of {self.overall.users:,} users "
             f"({self.unknown_users:,} unknown to the model; {self.skipped_users:,} more skipped, "
             f"having none). {self.visited.pairs / self.overall.pairs:.0%} were visited before; "
-            f"{self.reachable:.0%} could be listed."
+            f"{self.reachable:.0%} could be listed.\n{self.description}"
         )
 
 
@@ -135,7 +140,7 @@ def evaluate(
         k: The lengths of list to score.
         exclude_seen: As for `recommend`.
         at: The moment of asking. By default it is the model's newest event, or each user's last
-            one if the test events do not all follow the log.
+            one if more than a tenth of the test purchases precede that. The result says which.
 
     Returns:
         The figures, such as `result["ndcg@10"]`. Print it to see them all.
@@ -156,6 +161,10 @@ def evaluate(
         if (ours.find(theirs.text) < 0).all():
             raise InputError(none_known(f"the test events' {kind}", theirs.text, ours))
     longest = max(checked_k(log, depth) for depth in depths)
+    if at is None:
+        _warn_if_unclear(held, before_the_end(log, later), int(later.is_target.sum()))
+    else:
+        held = replace(held, at=LAST_EVENT if at == LAST_EVENT else None)
     request = held.request(
         log, longest, exclude_seen=exclude_seen, at=held.at if at is None else at
     )
@@ -170,6 +179,7 @@ def evaluate(
         figures[f"coverage@{depth}"] = len(np.unique(shown)) / len(log.items)
         figures[f"popularity@{depth}"] = float(log.buyers[shown].mean()) if len(shown) else None
     variety = diversity(log, lists.row[rank <= depths[0]], lists.item[rank <= depths[0]], history)
+    protocol = held.protocol(log)
     return Evaluation(
         Accuracy.of(lists, truth, depths),
         Accuracy.of(lists, replace(truth, keys=truth.keys[visited]), depths),
@@ -178,4 +188,16 @@ def evaluate(
         reachable=float(listable.mean()),
         unknown_users=int((held.users < 0).sum()),
         skipped_users=int((later.history.lengths > 0).sum()) - len(held),
+        protocol=protocol,
+        description=f"{protocol_text(protocol)} {exclusion_text(log, request.exclude[0])}",
     )
+
+
+def _warn_if_unclear(held: HeldOut, early: int, purchases: int) -> None:
+    if early and 2 * early <= purchases:
+        warnings.warn(
+            f"{early:,} of the {purchases:,} test purchases precede the model's newest event. "
+            f"{protocol_text(LIVE if held.at else COMING_DAYS)} Give --at to choose otherwise.",
+            DataWarning,
+            stacklevel=3,
+        )

@@ -6,6 +6,8 @@ import numpy as np
 
 from spectrarec.arrays import Floats
 
+FEWEST_USERS = 30  # below this, a figure is noise
+LEVEL = 0.05
 _RESAMPLES = 500
 
 
@@ -25,12 +27,21 @@ def bootstrap_intervals(figures: Floats) -> Floats:
 
 
 def paired_p_value(differences: Floats) -> float:
-    """Two-sided paired t-test that the mean of the per-user differences is zero."""
-    from scipy.stats import ttest_1samp  # slow to import, and `evaluate` does without it
+    """Two-sided paired t-test that the mean of the per-user differences is zero.
 
-    if len(differences) < 2 or not differences.any():
+    Most users' figures are 0, so the test is not trusted with few of them.
+    """
+    from scipy.special import stdtr  # scipy.stats would take a second to import
+
+    users = len(differences)
+    if users < FEWEST_USERS or not differences.any():
         return 1.0
-    return float(ttest_1samp(differences, 0).pvalue) if np.ptp(differences) else 0.0
+    error = differences.std(ddof=1) / users**0.5
+    return float(2 * stdtr(users - 1, -abs(differences.mean()) / error)) if error else 0.0
+
+
+def verdict(difference: float, p_value: float) -> str:
+    return "within noise" if p_value >= LEVEL else "better" if difference > 0 else "worse"
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,8 @@ import numpy as np
 import polars as pl
 
 from spectrarec.data.events import ITEM, USER, EventLog
+from spectrarec.data.histories import DAY
+from spectrarec.data.horizon import horizon_for
 from spectrarec.data.reading.reader import read_events, read_related
 from spectrarec.errors import InputError
 from spectrarec.models.contract import Config, Model
@@ -29,7 +31,7 @@ class Recommender(Model[Config]):
 
     trained_at: str | None = None
     seed: int | None = None
-    _events: EventLog | None = None
+    horizon: int | None = None  # in microseconds
 
     def __init_subclass__(cls, **settings: Any) -> None:
         """Show a model's options in `help()`, and in a notebook's tooltip."""
@@ -45,14 +47,16 @@ class Recommender(Model[Config]):
 
     @property
     def events(self) -> EventLog:
-        """The events that it was given: those of `log`, and the purchases that were returned."""
-        return self._events if self._events and self._events.net is self.log else self.log
+        """The events that it was given: those of `log`, and those that show no interest."""
+        return self.log.whole
 
     def fit(
         self,
         events: Any,
         valid: Any = None,
         *,
+        horizon: str | timedelta | None = None,
+        exclude_seen: str | Iterable[str] | None = None,
         seed: int = 0,
         device: str = "auto",
         threads: int | None = None,
@@ -68,6 +72,11 @@ class Recommender(Model[Config]):
             events: An event log, or anything that `read_events` reads unaided.
             valid: Purchases to stop early on, and not to learn from. Without them, the model
                 holds some out, stops early on them, and then learns from them too.
+            horizon: How far ahead the coming days reach, such as "14d". By default it is sized
+                from the log.
+            exclude_seen: The behaviours whose items are left out of a user's list, or "all" or
+                "none". By default, dislikes and returns; and the target too, unless the log shows
+                that people rebuy. Early stopping and the model's lists follow it.
             seed: The same events, options, seed and threads give the same model on a CPU.
             device: "auto", "cpu" or "cuda".
             threads: The most threads to use. By default, one per core.
@@ -77,22 +86,32 @@ class Recommender(Model[Config]):
             on_epoch: Called after each epoch, with its loss and validation figure.
             group: The processes that share the training, on a cluster.
         """
-        log = read_events(events)
+        log = read_events(events).excluding(exclude_seen)
         later = None if valid is None else read_related(valid, log, "valid")
         self.require_usable(log)
         log, held = training_data(log, later)
         seed, self.curve, self.validation = int(seed), [], {}
+        self.horizon = horizon_for(log.net, horizon)
         self.device = choose_device(device, self.trains_with_torch)
         inputs = (self.name, self.options.model_dump_json(), seed, log, later)
+        inputs += (self.horizon, log.exclude_seen)
         folder = checkpoint_folder(Path(checkpoints), inputs, resume) if checkpoints else None
-        run = Run(seed, self.device, progress, folder, on_epoch, self.name, group or ProcessGroup())
+        run = Run(
+            seed,
+            self.device,
+            progress,
+            folder,
+            on_epoch,
+            self.name,
+            group or ProcessGroup(),
+            self.horizon,
+        )
         try:
             with torch_scope(self.device, self.trains_with_torch), thread_limit(threads):
                 self.train(log.net, held, run)
         except BaseException:
             self._log = None  # half a model must not serve lists or be saved
             raise
-        self._events = log
         self.seed, self.trained_at = seed, datetime.now(UTC).isoformat(timespec="milliseconds")
         return self
 
@@ -119,7 +138,7 @@ class Recommender(Model[Config]):
             allow: List only these items.
             deny: Never list these items.
             exclude_seen: The behaviours whose items are left out of a user's list, or "all" or
-                "none". By default, the target, `refund` and `dislike`.
+                "none". By default, as was chosen in `fit`.
             at: The moment of asking: a time, or "last-event" for each user's own latest event.
                 By default, the newest event of the log or of the user's fresh events.
             explain: Add the column `reason`.
@@ -170,6 +189,7 @@ class Recommender(Model[Config]):
 
     def describe(self) -> dict[str, Any]:
         """What the model is, what it learned from, and how it did on validation."""
+        log = self.log
         return {
             "model": self.name,
             "options": self.options.model_dump(mode="json"),
@@ -181,6 +201,9 @@ class Recommender(Model[Config]):
             "behaviors": list(self.log.behaviors),
             "target": self.log.target,
             "simulated": self.log.simulated,
+            "exclude_seen": [n for n in log.behaviors if n in (log.excluding().exclude_seen or ())],
+            "lists_repeats": log.lists_repeats,
+            "horizon_days": self.horizon / DAY if self.horizon and log.dated else None,
             "validation": self.validation,
         }
 
@@ -206,6 +229,7 @@ class Recommender(Model[Config]):
         model.options = type(model.options).parse(manifest["options"])
         model.seed, model.trained_at = manifest["seed"], manifest["trained_at"]
         model.validation = manifest["validation"]
+        model.horizon = round(days * DAY) if (days := manifest.get("horizon_days")) else None
         model.curve = [Epoch(**epoch) for epoch in manifest["curve"]]
         model._restore_saved(saved, device)
         return model
@@ -213,5 +237,4 @@ class Recommender(Model[Config]):
     def _restore_saved(self, saved: SavedModel, device: str) -> None:
         self.device = choose_device(device, self.answers_with_torch)
         with torch_scope(self.device, self.answers_with_torch):
-            self._events = saved.log
             self.restore(saved.log.net, saved.state)

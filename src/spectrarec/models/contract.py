@@ -12,9 +12,11 @@ from spectrarec.arrays import Floats, Ints, inverse_root
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.models.counting.nearest import cosine_neighbors
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.demotion import DEMOTED_NEIGHBORS
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, scores_of
 from spectrarec.pipeline.selection import Scores
 from spectrarec.training.run import Epoch, Run
@@ -39,6 +41,7 @@ class Model(ABC, Generic[Config]):
         self.curve: list[Epoch] = []
         self.validation: dict[str, Any] = {}
         self._log: EventLog | None = None
+        self._neighbors: tuple[EventLog, ScoredLists] | None = None
 
     @property
     def log(self) -> EventLog:
@@ -97,6 +100,13 @@ class Model(ABC, Generic[Config]):
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
         """Why each entry is listed, where the model can say something specific and true."""
         return [None] * len(lists.item)
+
+    @property
+    def neighbors(self) -> ScoredLists:
+        """Each item's nearest items, which share the blame when a user rejects it."""
+        if self._neighbors is None or self._neighbors[0] is not self.log:
+            self._neighbors = self.log, cosine_neighbors(self.log, DEMOTED_NEIGHBORS)
+        return self._neighbors[1]
 
     def similarity(self, items: Ints) -> Scores:
         """A row per given item. By default, the cosine between items' sets of users."""

@@ -34,7 +34,13 @@ def training_data(log: EventLog, valid: EventLog | None) -> tuple[EventLog, Held
         raise InputError(
             f"The validation events hold no {log.target!r} by any user in the training events."
         )
-    return log, held.take(held.users >= 0)
+    held = held.take(held.users >= 0).listable(log.net)
+    if not len(held):
+        raise InputError(
+            f"Every {log.target!r} in the validation events is of an item that lists leave out for "
+            "that user. To list such items, give --exclude-seen none."
+        )
+    return log, held
 
 
 def checkpoint_folder(root: Path, inputs: tuple[Any, ...], resume: bool) -> Path:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from spectrarec.arrays import Ints
 from spectrarec.data.events import ITEM, EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.ids import id_text, none_known
@@ -19,6 +20,7 @@ from spectrarec.pipeline.request import Request, as_list, checked_k
 from spectrarec.pipeline.selection import top_k
 
 _ITEMS_PER_BLOCK = 128
+_NOISE = 1e-5  # a similarity that rounding alone can give
 
 
 def request_for(
@@ -59,12 +61,13 @@ def _histories(log: EventLog, ids: list[str], records: list[Record]) -> Historie
             f"They are of {strangers}."
         )
         warnings.warn(message, DataWarning, stacklevel=4)
-    histories, unknown = fresh_histories(log, len(ids), events)
-    if unknown:
-        message = (
-            f"Fresh events on items that the model has never seen are skipped: {listing(unknown)}."
-        )
-        warnings.warn(message, DataWarning, stacklevel=4)
+    histories, skipped = fresh_histories(log, len(ids), events)
+    for what, names in (("on items", skipped.items), ("of behaviours", skipped.behaviors)):
+        if names:
+            message = (
+                f"Fresh events {what} that the model has never seen are skipped: {listing(names)}."
+            )
+            warnings.warn(message, DataWarning, stacklevel=4)
     return histories
 
 
@@ -76,9 +79,18 @@ def similar_items(model: Model[Any], items: Any, k: int) -> pl.DataFrame:
         unknown = listing(ids[index] for index in np.flatnonzero(anchors < 0))
         raise InputError(f"The model has never seen these items: {unknown}.")
     blocks = [anchors[n : n + _ITEMS_PER_BLOCK] for n in range(0, len(anchors), _ITEMS_PER_BLOCK)]
-    best = ScoredLists.stack(
-        [top_k(model.similarity(b), Constraints.other_than(b, k, len(log.items))) for b in blocks]
-    )
+    # A vector model scores every pair, also of items that nothing in the log connects.
+    linked = log.linked_items
+
+    def nearest(block: Ints) -> ScoredLists:
+        others = Constraints.other_than(block, k, len(log.items))
+        only_linked = Constraints(
+            others.k * linked[block], others.excluded, np.zeros_like(others.filter), linked[None]
+        )
+        return top_k(model.similarity(block), only_linked)
+
+    best = ScoredLists.stack([*map(nearest, blocks)])
+    best = best.select(best.score > _NOISE)
     return pl.DataFrame(
         {
             ITEM: log.items.take(anchors[best.row]),

@@ -9,10 +9,11 @@ from torch import Tensor, nn
 
 from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
-from spectrarec.data.splits import cut_for_validation
+from spectrarec.data.splits import cut_for_stopping
 from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.evaluation.statistics import FEWEST_USERS
 from spectrarec.models.contract import State, part_of
-from spectrarec.models.validation import FEWEST_USERS, beside_simple_rules
+from spectrarec.models.validation import Validation, beside_simple_rules
 from spectrarec.models.vectors import ItemVectors, VectorRecommender
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.selection import Scores
@@ -78,16 +79,27 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
 
     def train(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
         if valid is not None:
-            self.train_from_scratch(log, valid, run)
-            self.validation = beside_simple_rules(self, self._sampled(valid, run))
+            self._train_against(log, valid, run)
             return
-        cut = cut_for_validation(log, run.rng("validation"), self.options.validation_users)
-        held = HeldOut.of(cut.visible, cut.held_out)
-        if len(held) < FEWEST_USERS:
+        validation = Validation.of(log, run.horizon, run.rng("figures"))
+        earlier = validation.cut.visible
+        cut = cut_for_stopping(earlier, run.rng("validation"), self.options.validation_users)
+        if len(held := HeldOut.after(cut)) < FEWEST_USERS:
             self.train_from_scratch(log, None, run)
-        else:
-            self.train(cut.visible, held, run)
-            self.fine_tune(log, run)
+            return
+        self.train_from_scratch(cut.visible.net, held, run)
+        if validation.parts:
+            self.fine_tune(earlier.net, run.within("before validation"))
+            self.validation = validation.figures(self)
+        self.fine_tune(log, run.within("on all events"))
+
+    def _train_against(self, log: EventLog, valid: HeldOut, run: Run) -> None:
+        """Some of the caller's users stop the training, and others give the figures."""
+        most, order = self.options.validation_users, run.rng("figures").permutation(len(valid))
+        stopping = min(most, len(valid) // 2) if len(valid) >= 2 * FEWEST_USERS else len(valid)
+        self.train_from_scratch(log, valid.take(order < stopping), run)
+        if len(apart := valid.take((order >= stopping) & (order < stopping + most))):
+            self.validation = beside_simple_rules(self, {valid.protocol(log): apart})
 
     def train_from_scratch(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
         run.seed_torch("weights")
@@ -113,9 +125,10 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
     def fine_tune(self, log: EventLog, run: Run) -> None:
         """A few more epochs on the whole log cost far less than training again."""
         self.index(log)
-        epochs = math.ceil(_FINE_TUNING_SHARE * best_epoch(self.curve))
+        main = [epoch for epoch in self.curve if epoch.stage == self.curve[0].stage]
+        epochs = math.ceil(_FINE_TUNING_SHARE * best_epoch(main))
         options = self.options.model_copy(update={"epochs": epochs})
-        self.curve = self.curve + train(self.objective(), options, run.within("on all events"))
+        self.curve = self.curve + train(self.objective(), options, run)
         self.refresh()
 
     def _sampled(self, valid: HeldOut, run: Run) -> HeldOut:

@@ -28,6 +28,7 @@ MODELS = {
     "nextitem": ("counting.nextitem", "NextItem"),
     "svd": ("counting.svd", "SVD"),
     "trending": ("counting.trending", "Trending"),
+    "buy-again": ("counting.buy_again", "BuyAgain"),
     "recent": ("counting.recent", "Recent"),
     "popular": ("counting.popular", "Popular"),
 }

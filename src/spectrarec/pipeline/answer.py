@@ -10,8 +10,9 @@ import polars as pl
 from spectrarec.arrays import Mask
 from spectrarec.data.events import ITEM, USER, EventLog
 from spectrarec.data.ids import Vocabulary, take
-from spectrarec.pipeline.constraints import Constraints
+from spectrarec.pipeline.constraints import Constraints, excluding
 from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.demotion import demoted_items
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
 from spectrarec.pipeline.reasons import explain
 from spectrarec.pipeline.request import Request
@@ -27,6 +28,9 @@ _MOST_ROWS = 4096
 class Scorer(Protocol):
     @property
     def log(self) -> EventLog: ...
+
+    @property
+    def neighbors(self) -> ScoredLists: ...
 
     def score(self, context: Context) -> Scores: ...
 
@@ -89,14 +93,17 @@ def blocks(model: Scorer, request: Request) -> list[Request]:
 
 def _answer_block(model: Scorer, request: Request) -> Answer:
     context = Context.of(model.log, request)
-    constraints = context.constraints
+    constraints, demoted = context.constraints, None
+    if context.rejected is not None:
+        demoted = demoted_items(context.rejected, context.history, model.neighbors, context.marks)
+        context.constraints = excluding(constraints, demoted.items, constraints.k, context.marks)
     if len(context.history.item):
         # A row without events gets nothing from the model, and so gets the fallback.
         k = constraints.k if len(context) == 1 else constraints.k * (context.history.lengths > 0)
-        best = top_k(model.score(context), Constraints(k, *constraints[1:]))
+        best = top_k(model.score(context), Constraints(k, *context.constraints[1:]))
     else:
         best = ScoredLists.empty(len(context))
-    lists, fallback = with_fallback(best, model.log, constraints)
+    lists, fallback = with_fallback(best, model.log, constraints, demoted)
     reasons: list[str | None] = [None] * len(fallback)
     if np.count_nonzero(request.explain):
         specific = model.reasons(context, lists.items)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spectrarec.data.behaviors import require_behaviors
+from spectrarec.data.behaviors import kind_of
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, SECOND, Histories
 from spectrarec.data.ids import UNKNOWN
-from spectrarec.errors import InputError, RequestError
+
+_NEAREST_KIND: dict[str | None, str] = {"click": "view", "wishlist": "cart"}
 
 
 class FreshEvent(NamedTuple):
@@ -20,10 +21,17 @@ class FreshEvent(NamedTuple):
     time: int | None
 
 
+class Skipped(NamedTuple):
+    """What the model has never seen, and so cannot read."""
+
+    items: list[str]
+    behaviors: list[str]
+
+
 def fresh_histories(
     log: EventLog, rows: int, events: Iterable[FreshEvent]
-) -> tuple[Histories, list[str]]:
-    """The events in the model's positions, and the ids of the items skipped as unknown."""
+) -> tuple[Histories, Skipped]:
+    """The events in the model's positions. Behaviours are positions in `log.feedback.names`."""
     columns: list[Any] = [*zip(*events, strict=True)] or [()] * 4
     row, ids, names, times = columns
     positions = {name: _behavior_position(log, name) for name in dict.fromkeys(names)}
@@ -35,19 +43,28 @@ def fresh_histories(
     if unknown or UNKNOWN in positions.values():
         keep = (item != UNKNOWN) & (behavior != UNKNOWN)
         arrays = [array[keep] for array in arrays]
-    return Histories.collect(rows, *arrays), [*dict.fromkeys(unknown)]
+    unread = [n for n, p in positions.items() if p == UNKNOWN and _is_news(log, n)]
+    return Histories.collect(rows, *arrays), Skipped([*dict.fromkeys(unknown)], unread)
 
 
 def _behavior_position(log: EventLog, name: str) -> int:
-    """UNKNOWN for a behaviour that the model was told to drop."""
-    known = name if name in log.behaviors else log.known_name(name)
-    if known is None:
+    """That of the name, or else of a behaviour of its kind; or UNKNOWN."""
+    known, feedback = name if name in log.behaviors else log.known_name(name), log.feedback
+    if known in feedback.names:
+        return feedback.names.index(known)
+    kind = known and kind_of(known)
+    if kind == "buy" and kind_of(log.target) not in ("buy", None):
         return UNKNOWN
-    try:
-        require_behaviors([known], log.behaviors, "An event")
-    except InputError as error:
-        raise RequestError(str(error), "events.behavior") from None
-    return log.behaviors.index(known)
+    for same in (kind, _NEAREST_KIND.get(kind)):
+        if same and same in feedback.kinds:
+            return feedback.kinds.index(same)
+    return UNKNOWN
+
+
+def _is_news(log: EventLog, name: str) -> bool:
+    """It is no news that an impression, or what the model was told to drop, counts for nothing."""
+    known = log.known_name(name)
+    return known is not None and kind_of(known) != "impression"
 
 
 def _with_missing_times(log: EventLog, rows: list[int], times: list[int | None]) -> list[int]:

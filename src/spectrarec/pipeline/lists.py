@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints, offsets_of, positions_in_row, rows_of
+from spectrarec.arrays import Floats, Ints, Mask, offsets_of, positions_in_row, rows_of
 from spectrarec.jit import compiled
 
 
@@ -73,6 +73,10 @@ class ScoredLists(NamedTuple):
 
     def take(self, rows: Ints) -> "ScoredLists":
         return _take(self, rows.astype(np.int64))
+
+    def select(self, keep: Mask) -> "ScoredLists":
+        """The same rows with only some of their entries."""
+        return ScoredLists(offsets_of(keep)[self.offsets], self.item[keep], self.score[keep])
 
 
 @compiled

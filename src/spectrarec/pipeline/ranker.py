@@ -1,7 +1,8 @@
 """The second stage: a small network that orders each row's candidates by their features.
 
 It scores each candidate, pools the row by those scores, and corrects each score given the pool.
-Pooling by score lets weak candidates come and go with little effect on the rest.
+Pooling by score lets weak candidates come and go with little effect on the rest. A network that
+had few lists to learn from is mixed with a simple rule.
 """
 
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ class Weights(NamedTuple):
     own: Floats  # [N, N + 2]: from the second layer and the first score to the correction layer
     pool: Floats  # [N, N]: from the row's pool to the correction layer
     correction: Floats  # [N]: from the correction layer to the final score
+    trust: Floats  # [1]: the share of that score which is kept
+    rule: Floats  # [F]: from the features to the rest, which is a simple rule's score
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +149,8 @@ def _forward(weights: Weights, offsets: Ints, features: Floats) -> Floats:
         add_product(
             weights.correction.reshape(1, -1), _layer(weights.own, hidden, pooled, 0), first_scores
         )
+        first_scores *= weights.trust[0]
+        add_product(weights.rule.reshape(1, -1), inputs, first_scores)
         _log_softmax(hidden[narrow, :count])
         for c in range(count):
             scores[start + c] = hidden[narrow, c]

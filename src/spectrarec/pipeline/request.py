@@ -9,7 +9,6 @@ from typing import Any, Final, Self
 import numpy as np
 
 from spectrarec.arrays import Ints, Mask
-from spectrarec.data.behaviors import clean_name, require_behaviors
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.reading.times import parse_moment
@@ -24,10 +23,10 @@ class Request:
     """A row per list. Each row has its own filters and moment, so any rows can share a request."""
 
     users: Ints  # [rows]: positions in the model's log, or -1 for a guest
-    events: Histories | None  # fresh events, with a row per list
+    events: Histories | None  # fresh events, a row per list; behaviours are `feedback.names`
     at: Ints  # [rows]: the moment of asking
     k: Ints  # [rows]
-    exclude: Mask  # [rows, behaviours]: leave out the items on which the user did this
+    exclude: Mask  # [rows, feedback.names]: leave out the items on which the user did this
     filter: Ints  # [rows]: a row of `allowed`, or NO_FILTER
     allowed: Mask  # [filters, items]
     explain: Mask  # [rows]
@@ -140,16 +139,10 @@ def _allowed_items(log: EventLog, allow: Any, deny: Any) -> Mask:
 
 
 def _excluded_behaviors(log: EventLog, exclude_seen: Any) -> Mask:
-    if exclude_seen is None:
-        return log.excluded_by_default
-    names = [log.known_name(name) or clean_name(name) for name in as_list(exclude_seen)]
-    if names in (["all"], ["none"]):
-        return np.full(len(log.behaviors), names == ["all"])
     try:
-        require_behaviors(names, log.behaviors, "exclude_seen")
+        return log.excluded(None if exclude_seen is None else as_list(exclude_seen))
     except InputError as error:
         raise RequestError(str(error), "exclude_seen") from None
-    return np.array([name in names for name in log.behaviors])
 
 
 def _moments(log: EventLog, users: Ints, events: Histories | None, at: Any) -> Ints:

@@ -53,15 +53,21 @@ def first_allowed_of(
 
 
 def with_fallback(
-    lists: ScoredLists, log: EventLog, constraints: Constraints
+    lists: ScoredLists, log: EventLog, constraints: Constraints, demoted: ScoredLists | None = None
 ) -> tuple[ScoredLists, Mask]:
-    """Fill short lists with best-sellers, and mark the entries that were added."""
+    """Fill short lists with what sells now, and mark the entries that were added.
+
+    The `demoted` items, whose scores are below 1, come only after all others.
+    """
     if len(lists.item) == sum(constraints.k.tolist()):
         return lists, np.zeros(len(lists.item), bool)
-    missing = excluding(
-        constraints, lists.items, constraints.k - lists.lengths, item_marks(constraints.items)
-    )
-    return _append(lists, first_allowed(log.best_sellers, log.popularity, missing))
+    marks = item_marks(constraints.items)
+    missing = excluding(constraints, lists.items, constraints.k - lists.lengths, marks)
+    others = missing if demoted is None else excluding(missing, demoted.items, missing.k, marks)
+    added = first_allowed(log.recent_best_sellers, log.recent_popularity, others)
+    if demoted is not None:
+        added, _ = _append(added, top_k(demoted, missing._replace(k=missing.k - added.lengths)))
+    return _append(lists, added)
 
 
 @compiled

@@ -9,7 +9,7 @@ from spectrarec.data.reading.times import parse_moment
 from spectrarec.errors import InputError, RequestError
 from spectrarec.models.base import Recommender
 from spectrarec.pipeline.answer import ORIGINS, answer
-from spectrarec.pipeline.fresh import FreshEvent, fresh_histories
+from spectrarec.pipeline.fresh import FreshEvent, Skipped, fresh_histories
 from spectrarec.pipeline.request import Request
 from spectrarec.serving.schemas import Event, HTTPError, RecommendBody
 
@@ -33,7 +33,8 @@ def answer_all(
             accepted.append(
                 {
                     "items": [],
-                    "skipped_items": skipped,
+                    "skipped_items": skipped.items,
+                    "skipped_behaviors": skipped.behaviors,
                     "unknown_items": _unknown(model.log, body),
                     "model": model.trained_at,
                 }
@@ -45,10 +46,11 @@ def answer_all(
     return responses
 
 
-def _request(log: EventLog, body: RecommendBody) -> tuple[Request, list[str]]:
-    """With the ids of the items in its events that the model does not know."""
+def _request(log: EventLog, body: RecommendBody) -> tuple[Request, Skipped]:
     events, skipped = (
-        fresh_histories(log, 1, map(_event, body.events)) if body.events else (None, [])
+        fresh_histories(log, 1, map(_event, body.events))
+        if body.events
+        else (None, Skipped([], []))
     )
     request = Request.of(
         log,

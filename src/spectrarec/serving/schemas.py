@@ -51,7 +51,7 @@ class RecommendBody(BaseModel):
     exclude_seen: Text | Annotated[list[Text], Field(max_length=100)] | None = Field(
         default=None,
         description="Behaviours whose items are left out, `all` or `none`. "
-        "Default: the target, `refund` and `dislike`.",
+        "Default: the model's `exclude_seen`.",
     )
     at: Time | None = Field(default=None, description="The moment of asking, or `last-event`.")
     explain: bool = Field(default=False, strict=True)
@@ -69,6 +69,7 @@ class ListResponse(BaseModel):
     items: list[ListedItem]
     skipped_items: list[str] = Field(description="Items in `events` that the model has never seen.")
     unknown_items: list[str] = Field(description="The first 100 such items in `allow` and `deny`.")
+    skipped_behaviors: list[str] = Field(description="Behaviours in `events` that it cannot read.")
     model: str = Field(description="When the answering model was trained.")
 
 

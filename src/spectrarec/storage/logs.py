@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
         "simulated": log.simulated,
         "rules": log.rules.model_dump(mode="json"),
         "columns": dict(log.columns),
-        "is_net": log.is_net,
+        "dated": log.dated,
+        "exclude_seen": log.excluding().exclude_seen,
         "id_types": {name: str(side.ids.dtype) for name, side in sides.items()},
     }
     parts = {
@@ -58,19 +60,23 @@ def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes], mode: in
         history = Histories(*map(arrays.pop, Events._fields))
         if arrays:
             lines = OrderLines(Vocabulary(ids["orders"]) if "orders" in ids else None, arrays)
-    return EventLog(
+    log = EventLog(
         Vocabulary(ids["users"], json.loads(parts.get("aliases.json", b"{}"))),
         Vocabulary(ids["items"]),
         history=history,
         lines=lines,
         columns=description.get("columns", {}),
-        is_net=description.get("is_net", False),
+        dated=description.get("dated", True),
         mode=mode,
         behaviors=tuple(description["behaviors"]),
         timed=description["timed"],
         rules=BehaviorRules.parse(description["rules"]),
         simulated=description["simulated"],
     )
+    # Format 1 always left bought items out, and a saved model's lists must not change unasked.
+    if manifest["version"] == 1:
+        return log.excluding((log.target, "dislike", "refund"))
+    return replace(log, exclude_seen=tuple(description["exclude_seen"]))
 
 
 def _format_1(parts: Mapping[str, bytes]) -> tuple[dict[str, pl.Series], Histories]:

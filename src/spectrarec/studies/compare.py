@@ -1,6 +1,6 @@
 """Comparing models, and running a study: two ways to list variants for the one runner."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -38,9 +38,9 @@ def compare(
         models: Names, or untrained models.
         options: For every model that has them, or for one, as `{"spectramb": {"dim": 128}}`.
         **settings: `split` ("auto", "time", "last" or "random"), or else `test` and perhaps
-            `valid` events; `seeds`, the trainings per model (3); `device`; `threads`; `runs`, a
-            folder of finished runs that a later call reuses; `progress`; and `executor`, such as
-            a `Cluster`.
+            `valid` events; `exclude_seen`, as for `fit`; `seeds`, the trainings per model (3);
+            `device`; `threads`; `runs`, a folder of finished runs that a later call reuses;
+            `progress`; and `executor`, such as a `Cluster`. With times, "auto" is "time".
 
     Returns:
         A table, a finding in words, and what `report` draws.
@@ -66,10 +66,12 @@ def study(
         name: One that `spectrarec study --list` shows.
         events: An event log, or anything that `read_events` reads unaided.
         options: As for `compare`.
-        **settings: As for `compare`.
+        **settings: As for `compare`, but with times the "auto" split is "last", as in the papers.
     """
     chosen, log = study_named(name), read_events(events)
     variants = [Variant(**{"model": chosen.model, **spec}) for spec in chosen.variants(log)]
+    if log.timed and settings.get("split", "auto") == "auto":
+        settings["split"] = "last"
     return run_variants(log, variants, options or {}, chosen, **settings)
 
 
@@ -88,6 +90,7 @@ def run_variants(
     split: SplitKind = "auto",
     valid: Any = None,
     test: Any = None,
+    exclude_seen: str | Iterable[str] | None = None,
     seeds: int = 3,
     device: str = "auto",
     threads: int | None = None,
@@ -98,7 +101,7 @@ def run_variants(
 ) -> Results:
     if seeds < 1:
         raise InputError(f"seeds must be at least 1, not {seeds}.")
-    log = read_events(events)
+    log = read_events(events).excluding(exclude_seen)
     valid = None if valid is None else read_related(valid, log, "valid")
     test = None if test is None else read_related(test, log, "test")
     variants = _with_options(variants, options)
@@ -110,12 +113,13 @@ def run_variants(
         outcomes = runner.run(experiment, variants)
 
     rows, reference = tabulate(variants, outcomes, against_best=of is None)
-    finding = accuracy_finding(rows, reference, against_best=of is None)
+    users = len(outcomes[0][0]["per_user"]["ndcg@10"])
+    finding = accuracy_finding(rows, reference, users, against_best=of is None)
     inside = next((own for own in outcomes if own[0]["probes"]), [])
     probes = mean_probes(inside, (of and of.probe) or "attention") if of is None or of.probe else []
     if of and len(variants) == 1 and of.probe != "attention":
         finding = probe_finding(probes)
-    users = len(outcomes[0][0]["per_user"]["ndcg@10"])
+    split_facts = {"split": experiment.description, "protocol": experiment.protocol}
     return Results(
         title=of.title if of else "Which model ranks best?",
         finding=finding,
@@ -129,7 +133,7 @@ def run_variants(
             if own[0]["curve"]
         },
         probes=probes,
-        data=summarize(log) | {"split": experiment.description, "test_users": users},
+        data=summarize(log) | split_facts | {"test_users": users},
         rerun={
             "command": command,
             "version": __version__,

@@ -1,5 +1,6 @@
 """One split of one log, and the variants that are tried on it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
@@ -7,11 +8,29 @@ import numpy as np
 
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
-from spectrarec.data.splits import leave_last_out, random_holdout, split_by_time
+from spectrarec.data.splits import Split, leave_last_out, random_holdout, split_by_time
 from spectrarec.errors import InputError
+from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.evaluation.protocols import (
+    COMING_DAYS,
+    HELD_OUT,
+    LIVE,
+    exclusion_text,
+    protocol_text,
+)
+from spectrarec.pipeline.request import LAST_EVENT
 from spectrarec.training.sampling import UnseenSampler
 
 SplitKind: TypeAlias = Literal["auto", "time", "last", "random"]
+_SPLITS: dict[str, tuple[Callable[[EventLog], Split], str, str]] = {
+    "time": (split_by_time, COMING_DAYS, "The log was cut by time, with a tenth of the purchases"),
+    "last": (leave_last_out, LIVE, "Each user's events were cut, with their last purchase"),
+    "random": (
+        random_holdout,
+        HELD_OUT,
+        "The log was split, with one random purchase of each user",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -19,7 +38,8 @@ class Experiment:
     train: EventLog
     valid: EventLog | None  # without it, each model holds out its own
     test: EventLog
-    description: str
+    protocol: str
+    origin: str  # of the test purchases, in words
 
     @classmethod
     def of(
@@ -28,19 +48,31 @@ class Experiment:
         split: SplitKind = "auto",
         valid: EventLog | None = None,
         test: EventLog | None = None,
+        *,
+        tuning: bool = False,
     ) -> Self:
+        """For `tuning`, it scores the split's validation part, and leaves the test part unseen."""
         if test is not None:
-            return cls(events, valid, test, "The test purchases were given in a file of their own.")
+            protocol = HeldOut.of(events, test).protocol(events)
+            return cls(events, valid, test, protocol, "The purchases came in a file of their own.")
         if valid is not None:
             raise InputError("A validation file needs a test file too. Give both, or neither.")
-        if split == "time":
-            parts, text = split_by_time(events), "The last tenth of the new purchases was held out."
-        elif split == "last" or (split == "auto" and events.timed):
-            parts = leave_last_out(events)
-            text = "Each user's last new purchase was held out, with all that followed it."
-        else:
-            parts, text = random_holdout(events), "One random purchase of each user was held out."
-        return cls(parts.before_test, None, parts.test, text)
+        if split not in ("auto", *_SPLITS):
+            raise InputError(f"The split must be auto, time, last or random, not {split!r}.")
+        usual = "time" if events.timed else "random"
+        cut, protocol, origin = _SPLITS[usual if split == "auto" else split]
+        parts = cut(events)
+        train, held = (parts.train, parts.valid) if tuning else (parts.before_test, parts.test)
+        return cls(train, None, held, protocol, f"{origin} held out.")
+
+    @property
+    def at(self) -> str | None:
+        return LAST_EVENT if self.protocol == LIVE else None
+
+    @property
+    def description(self) -> str:
+        exclusion = exclusion_text(self.train, self.train.excluded_by_default)
+        return f"{self.origin} {protocol_text(self.protocol)} {exclusion}"
 
 
 @dataclass(frozen=True)
@@ -73,7 +105,7 @@ def with_noise(log: EventLog, share: float, seed: int) -> EventLog:
 
     Each behaviour so grows by the same share, and each user's times stay their own.
     """
-    log = log.net
+    log = replace(log.net, gross=None)
     rng, history = np.random.default_rng(seed), log.history
     copied = rng.integers(len(log), size=round(share * len(log)))
     row = history.row[copied]

@@ -11,14 +11,19 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from spectrarec.evaluation.statistics import bootstrap_intervals, holm, paired_p_value
+from spectrarec.evaluation.statistics import (
+    FEWEST_USERS,
+    bootstrap_intervals,
+    holm,
+    paired_p_value,
+    verdict,
+)
 from spectrarec.storage.atomic import write_bytes
 from spectrarec.storage.tables import require_table_path, write_table
 from spectrarec.studies.experiment import Variant
 from spectrarec.studies.probes import Probe
 from spectrarec.studies.runner import TESTED_METRICS, Outcome
 
-LEVEL = 0.05
 RESULT_SUFFIXES = (".json", ".csv")
 
 
@@ -89,35 +94,35 @@ def tabulate(
         row["seed_range"] = float(np.ptp([outcome["figures"]["ndcg@10"] for outcome in own]))
         row["difference"] = float((per_user[index][0] - per_user[reference][0]).mean())
         row["p_value"] = p_value = adjusted.get(frozenset((index, reference)))
-        row["verdict"] = _verdict(row["difference"], p_value)
+        row["verdict"] = "reference" if p_value is None else verdict(row["difference"], p_value)
         rows.append(row | {"series": variant.series, "x": variant.x})
     return rows, reference
 
 
-def _verdict(difference: float, p_value: float | None) -> str:
-    if p_value is None:
-        return "reference"
-    return "within noise" if p_value >= LEVEL else "better" if difference > 0 else "worse"
-
-
-def accuracy_finding(rows: Sequence[dict[str, Any]], reference: int, against_best: bool) -> str:
-    first = rows[reference]
-    lead = " ranked best: it" if against_best and len(rows) > 1 else ""
+def accuracy_finding(
+    rows: Sequence[dict[str, Any]], reference: int, users: int, against_best: bool
+) -> str:
+    """It names a winner only if that beat every other by more than chance."""
+    first, others = rows[reference], [row for row in rows if row["verdict"] != "reference"]
+    won = against_best and others and all(row["verdict"] == "worse" for row in others)
     sentences = [
-        f"“{first['label']}”{lead} had a held-out item in its top 10 for "
-        f"{first['hit_rate@10']:.1%} of users (NDCG@10 {first['ndcg@10']:.4f})."
+        f"“{first['label']}”{' ranked best: it' if won else ''} had a held-out item in its top 10 "
+        f"for {first['hit_rate@10']:.1%} of {users:,} users (NDCG@10 {first['ndcg@10']:.4f})."
     ]
+    if users < FEWEST_USERS:
+        sentences.append("That is too few users to tell models apart.")
+        return " ".join(sentences)
     wording = {
         "better": "Clearly better",
         "worse": "Clearly worse",
         "within noise": "Too close to tell",
     }
-    for verdict, words in wording.items():
+    for outcome, words in wording.items():
         named = [
             row["label"]
             + (f" ({row['difference'] / first['ndcg@10']:+.0%})" if first["ndcg@10"] else "")
-            for row in rows
-            if row["verdict"] == verdict
+            for row in others
+            if row["verdict"] == outcome
         ]
         if named:
             sentences.append(f"{words}: {'; '.join(named)}.")

@@ -6,6 +6,8 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -19,7 +21,6 @@ from spectrarec.storage.atomic import write_bytes
 from spectrarec.studies.experiment import Experiment, Variant
 from spectrarec.studies.probes import PROBES
 from spectrarec.training.loop import best_epoch
-from spectrarec.version import __version__
 
 Outcome: TypeAlias = dict[str, Any]
 # Calls `work(shared, task)` for each task, and yields each task's index and result when ready.
@@ -27,6 +28,7 @@ Executor: TypeAlias = Callable[
     [Callable[[Any, Any], Any], Any, Sequence[Any]], Iterable[tuple[int, Any]]
 ]
 
+_PACKAGE = Path(__file__).parents[1]
 DEPTHS = (10, 20)
 TESTED_METRICS = ("ndcg@10", "hit_rate@10")
 
@@ -72,7 +74,7 @@ class Runner:
     def _seeds(self, variant: Variant) -> range:
         """A model that trains nothing gives the same lists whatever the seed."""
         options = create(variant.model, **variant.options).options
-        return range(self.seeds if variant.noise or hasattr(options, "epochs") else 1)
+        return range(self.seeds if variant.noise or options.has_epochs else 1)
 
     def _kept(self, key: str) -> Outcome | None:
         try:
@@ -87,7 +89,7 @@ def run_once(experiment: Experiment, task: tuple[Variant, int, str]) -> Outcome:
     started = time.perf_counter()
     model.fit(events, experiment.valid, seed=seed, device=device)
     trained = time.perf_counter()
-    result = evaluate(model, experiment.test, DEPTHS)
+    result = evaluate(model, experiment.test, DEPTHS, at=experiment.at)
     tested = time.perf_counter()
     validated = [epoch for epoch in model.curve if epoch.validation is not None]
     main = [epoch for epoch in validated if epoch.stage == validated[-1].stage]
@@ -115,10 +117,20 @@ def run_once(experiment: Experiment, task: tuple[Variant, int, str]) -> Outcome:
     }
 
 
+@cache
+def _code_digest() -> str:
+    """Of this package's source, and the versions of the libraries that compute its figures."""
+    digest = hashlib.sha256(repr([version(name) for name in ("numba", "numpy", "torch")]).encode())
+    for path in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
 def _key(experiment: Experiment, variant: Variant, seed: int) -> str:
     """Names a run by all that decides its outcome, so that studies share equal runs."""
     logs = (experiment.train, experiment.valid, experiment.test)
     options = create(variant.model, **variant.options).options.model_dump_json()
     parts = [log and log.fingerprint for log in logs], variant.without, variant.noise, seed
-    text = repr((__version__, variant.model, options, parts))
+    choices = experiment.protocol, experiment.train.exclude_seen
+    text = repr((_code_digest(), variant.model, options, parts, choices))
     return f"{variant.model}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"

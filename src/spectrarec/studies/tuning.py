@@ -2,22 +2,21 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tomli_w
 
-from spectrarec.data.events import EventLog
 from spectrarec.data.reading.reader import read_events, read_related
-from spectrarec.data.splits import cut_for_validation
 from spectrarec.errors import InputError, NumericalError, import_extra
 from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.evaluation.statistics import FEWEST_USERS
 from spectrarec.models.registry import create
-from spectrarec.models.validation import FEWEST_USERS
 from spectrarec.storage.atomic import write_bytes
+from spectrarec.studies.experiment import Experiment, SplitKind
 from spectrarec.studies.runner import Executor, in_this_process
 from spectrarec.training.run import Epoch
 
@@ -35,6 +34,7 @@ class Tuned:
     options: dict[str, Any]
     score: float  # validation NDCG@10 of the best trial, which choosing it flatters a little
     trials: list[dict[str, Any]]  # the first has the default options
+    protocol: str  # how the purchases were held out, in words
 
     def __repr__(self) -> str:
         best = f"{_METRIC}={self.score:.4f} with {self.options}"
@@ -52,6 +52,8 @@ def tune(
     model: str,
     *,
     valid: Any = None,
+    split: SplitKind = "auto",
+    exclude_seen: str | Iterable[str] | None = None,
     options: Mapping[str, Any] | None = None,
     trials: int | None = 20,
     seconds: float | None = None,
@@ -63,13 +65,16 @@ def tune(
 ) -> Tuned:
     """Search the values of every option that declares some, on validation data alone.
 
-    A trial is pruned when its best validation so far is below the median of the finished trials
-    at the same epoch.
+    A trial is pruned when its best ranking metric so far is below the median of the finished
+    trials at the same epoch. The hybrid model's are not: its ranker stops on a likelihood, which
+    does not compare between trials.
 
     Args:
         events: An event log, or anything that `read_events` reads unaided.
         model: The model's name.
         valid: Purchases to score each trial on. By default, some are held out of `events`.
+        split: How, as for `compare`, whose test purchases are left unseen.
+        exclude_seen: As for `fit`.
         options: Options that stay fixed.
         trials: The most trials, or None for no limit.
         seconds: Start no trial after this long.
@@ -88,7 +93,12 @@ def tune(
     space = search_space(model, fixed)
     if not space or not (trials or seconds):
         raise InputError(f"There is nothing to tune: no free option of {model}, or no budget.")
-    shared = (*_tuning_data(read_events(events), valid, seed), model, seed, device)
+    log = read_events(events).excluding(exclude_seen)
+    given = None if valid is None else read_related(valid, log, "valid")
+    experiment = Experiment.of(log, split, test=given, tuning=True)
+    if given is None and len(experiment.test.users) < FEWEST_USERS:
+        raise InputError(f"There are too few {log.target!r} events to tell one trial from another.")
+    shared = (experiment, model, seed, device)
     search = optuna.create_study(
         direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed)
     )
@@ -116,35 +126,27 @@ def tune(
     if not finished:
         raise InputError(f"No trial finished. The first {history[0]['state']}")
     best = max(finished, key=lambda trial: trial["score"])
-    return Tuned(model, fixed | best["options"], best["score"], history)
+    return Tuned(model, fixed | best["options"], best["score"], history, experiment.description)
 
 
 def search_space(model: str, fixed: Mapping[str, Any]) -> dict[str, list[Any]]:
     """The values to try for each free option, its current one first."""
     options = create(model, **fixed).options
-    space = {}
-    for name, field in type(options).model_fields.items():
-        if name not in fixed and (values := field.json_schema_extra["tune"]):
-            space[name] = list(dict.fromkeys([getattr(options, name), *values]))
-    return space
-
-
-def _tuning_data(log: EventLog, valid: Any, seed: int) -> tuple[EventLog, EventLog]:
-    if valid is not None:
-        return log, read_related(valid, log, "valid")
-    cut = cut_for_validation(log, np.random.default_rng(seed), _VALIDATION_USERS)
-    if len(HeldOut.of(cut.visible, cut.held_out)) < FEWEST_USERS:
-        raise InputError(f"There are too few {log.target!r} events to tell one trial from another.")
-    return cut.visible.compact(), cut.held_out.compact()
+    return {
+        name: [*dict.fromkeys([getattr(options, name), *values])]
+        for name, values in options.searched().items()
+        if name not in fixed
+    }
 
 
 def _try(shared: tuple[Any, ...], task: tuple[dict[str, Any], list[list[float]]]) -> dict[str, Any]:
-    (train, valid, name, seed, device), (options, finished_curves) = shared, task
+    (experiment, name, seed, device), (options, finished_curves) = shared, task
+    train, valid = experiment.train, experiment.test
     optuna, trial = import_extra("optuna", "tune"), _prunable_trial(finished_curves)
     curve: list[float] = []
 
     def prune(epoch: Epoch) -> None:
-        if epoch.validation is not None and epoch.stage in (name, f"{name} ranker"):
+        if epoch.validation is not None and epoch.stage == name:
             curve.append(max([*curve, epoch.validation]))
             trial.report(curve[-1], len(curve) - 1)
             if trial.should_prune():
@@ -152,7 +154,8 @@ def _try(shared: tuple[Any, ...], task: tuple[dict[str, Any], list[list[float]]]
 
     try:
         model = create(name, **options).fit(train, valid, seed=seed, device=device, on_epoch=prune)
-        score = HeldOut.of(model.log, valid).measure(model, _METRIC)
+        held = replace(HeldOut.of(model.log, valid), at=experiment.at)
+        score = held.sample(_VALIDATION_USERS, np.random.default_rng(seed)).measure(model, _METRIC)
     except optuna.TrialPruned:
         return {"state": "pruned", "score": None, "curve": curve}
     except (NumericalError, InputError) as error:

@@ -35,6 +35,7 @@ class Run:
     on_epoch: Callable[[Epoch], None] | None = None
     stage: str = ""
     group: ProcessGroup = field(default_factory=ProcessGroup)
+    horizon: int | None = None  # in microseconds; None for a log without times
 
     def within(self, stage: str) -> Self:
         return replace(self, stage=f"{self.stage} {stage}".strip())

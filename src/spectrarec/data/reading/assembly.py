@@ -92,6 +92,7 @@ def assemble(opened: Opened, options: ReadOptions, related: bool = False) -> Rea
         history,
         timed,
         options.rules,
+        dated=not options.row_order,
         lines=orders.order_lines(history, history.find(*events), columns) if has_lines else None,
         columns={
             role: c.columns[0]

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spectrarec.data.behaviors import REFUND, kind_of
 from spectrarec.data.events import BEHAVIOR, ITEM, TIME, USER, EventLog
 from spectrarec.data.reading.assembly import joined, with_ratings
 from spectrarec.data.reading.coding import Coded
@@ -50,14 +49,12 @@ def read_fresh(source: Any, log: EventLog, options: ReadOptions | None = None) -
         with_ratings(columns, options)
     rows = len(columns["item"])
     if "behavior" not in columns:
-        if sum(kind_of(name) != "refund" for name in log.behaviors) > 1 and rows:
+        if (~log.feedback.of_kind("refund")[: len(log.behaviors)]).sum() > 1 and rows:
             raise InputError(f"{inputs[0].name}: Fresh events need a behavior column.")
         columns["behavior"] = Coded.constant(log.target, rows)
     purchases = columns["behavior"].where(lambda name: log.known_name(name) == log.target)
     behavior, faults = settle(columns, purchases, options)
     keep = ~np.logical_or.reduce([columns["item"].missing, *faults.values()])
-    if not any(kind_of(name) == "refund" for name in log.behaviors):
-        keep &= ~(purchases & behavior.where(REFUND.__eq__))
     user = identify(columns).user if "user" in columns else Coded.constant(None, rows)
     user, item, behavior = (column.take(keep) for column in (user, columns["item"], behavior))
     for name, column in ((USER, user), (BEHAVIOR, behavior)):

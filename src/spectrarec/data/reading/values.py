@@ -53,7 +53,7 @@ class ColumnValues:
         known = [
             n
             for n in names
-            if kind_of(n) not in (None, "refund") or (n in given and not n.isdigit())
+            if kind_of(n) not in (None, "refund", "removal") or (n in given and not n.isdigit())
         ]
         if re.search("type$|kind$", plain_name(name)) and "refund" in map(kind_of, names):
             return True

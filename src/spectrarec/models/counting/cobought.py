@@ -15,6 +15,7 @@ class CoBought(NeighborRecommender[NeighborOptions]):
     """Items bought by the buyers of the user's own."""
 
     name = "cobought"
+    of_buyers = True
 
     def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
         purchases = normalized(log.matrix(log.target_index))

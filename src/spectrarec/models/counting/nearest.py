@@ -2,14 +2,23 @@
 
 import numpy as np
 
-from spectrarec.arrays import Ints, batches_within
+from spectrarec.arrays import Ints, batches_within, inverse_root
+from spectrarec.data.events import EventLog
 from spectrarec.jit import compiled, item_marks, prefetch
+from spectrarec.models.counting.weights import NEWEST_EVENTS, from_csr
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.lists import ScoredLists, allocate, trimmed, unmark
 from spectrarec.pipeline.selection import top_k
 from spectrarec.threads import parallel_map
 
 _ENTRIES_PER_BLOCK = 500_000
+
+
+def cosine_neighbors(log: EventLog, count: int) -> ScoredLists:
+    """By the cosine between items' sets of users."""
+    touched = log.newest_events(NEWEST_EVENTS).matrix()
+    touched.data *= inverse_root(np.bincount(touched.indices))[touched.indices]
+    return nearest_neighbors(from_csr(touched.T.tocsr()), from_csr(touched), count)
 
 
 def nearest_neighbors(left: ScoredLists, right: ScoredLists, count: int) -> ScoredLists:

@@ -2,9 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from spectrarec.data.histories import Events
 from spectrarec.jit import compiled, prefetch
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import State
+from spectrarec.models.counting.anchors import Audiences, telling_anchors
 from spectrarec.models.counting.nearest import nearest_neighbors, product
 from spectrarec.models.counting.weights import (
     NEWEST_EVENTS,
@@ -50,6 +50,7 @@ Config = TypeVar("Config", bound=NeighborOptions)
 class NeighborRecommender(Recommender[Config]):
     options_type = NeighborOptions
     table: "NeighborTable"
+    of_buyers: ClassVar[bool] = False  # whether only purchases make items neighbours
 
     @abstractmethod
     def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
@@ -60,9 +61,7 @@ class NeighborRecommender(Recommender[Config]):
         """What it means to be a neighbour of this item."""
 
     def index(self, log: EventLog) -> None:
-        left, right = self.factors(
-            replace(log, history=log.history.newest(NEWEST_EVENTS), lines=None)
-        )
+        left, right = self.factors(log.newest_events(NEWEST_EVENTS))
         found = nearest_neighbors(from_csr(left), from_csr(right), self.options.neighbors)
         self.restore(log, found._asdict())
 
@@ -78,20 +77,33 @@ class NeighborRecommender(Recommender[Config]):
     def score(self, context: Context) -> Scores:
         return self._summed(context, self.table.with_self, NEWEST_EVENTS, len(self.log.items))
 
+    @property
+    def neighbors(self) -> ScoredLists:
+        return self.table.neighbors
+
     def similarity(self, items: Ints) -> Scores:
         return self.table.neighbors.take(items)
 
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
-        log, past = self.log, context.past
-        if (unwanted := log.refunds | [name == log.dislike for name in log.behaviors]).any():
-            past = past.select(~unwanted[past.behavior])
+        log = self.log
         events = weighted_events(
-            past.arrays, past.moments_after, log.target_index, self.options.decay, NEWEST_EVENTS
+            context.events,
+            context.moments_after,
+            log.target_index,
+            self.options.decay,
+            NEWEST_EVENTS,
         )
-        anchors = _strongest_anchors(events, self.table.neighbors, lists, context.marks)
+        anchors = telling_anchors(
+            events, self.table.neighbors, self._audiences(), lists, context.marks
+        )
         return [
             self.phrase(log.items.text[item]) if item >= 0 else None for item in anchors.tolist()
         ]
+
+    def _audiences(self) -> Audiences:
+        if self.table.audiences is None:
+            self.table.audiences = Audiences.of(self.log, self.of_buyers)
+        return self.table.audiences
 
     def candidates(self, context: Context, constraints: Constraints) -> Scores:
         return self._summed(context, self.table.neighbors, _CANDIDATE_EVENTS, _CANDIDATE_NEIGHBORS)
@@ -134,6 +146,7 @@ class NeighborTable:
 
     def __init__(self, log: EventLog, neighbors: ScoredLists) -> None:
         self.log, self.neighbors = log, neighbors
+        self.audiences: Audiences | None = None  # only reasons need them
         self.feature_names = (
             *(f"sum.{behavior}" for behavior in log.behaviors),
             *("max", "links"),
@@ -251,26 +264,3 @@ def _features(
     pairs = len(out) - item_features.shape[1]
     _similarities(events, moments_after, behaviors, neighbors, candidates, marks, out[:pairs])
     copy_item_features(item_features, candidates.item, out[pairs:])
-
-
-@compiled
-def _strongest_anchors(
-    events: ScoredLists, neighbors: ScoredLists, lists: ItemLists, marks: Ints
-) -> Ints:
-    """[entries]: the item of the event that adds most to each entry's score, or -1."""
-    anchors, strengths = np.full(len(lists.item), -1), np.zeros(len(lists.item), np.float32)
-    for row in range(len(lists.offsets) - 1):
-        mark(marks, lists, row)
-        for e in range(events.offsets[row], events.offsets[row + 1]):
-            own = events.item[e]
-            for n in range(neighbors.offsets[own], neighbors.offsets[own + 1]):
-                position = marks[neighbors.item[n]]
-                if position:
-                    entry, strength = (
-                        lists.offsets[row] + position - 1,
-                        events.score[e] * neighbors.score[n],
-                    )
-                    if strength >= strengths[entry]:
-                        anchors[entry], strengths[entry] = own, strength
-        unmark(marks, row_of(lists, row))
-    return anchors

@@ -7,11 +7,12 @@ import numpy as np
 
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import HOUR, SECOND, Events
+from spectrarec.data.histories import DAY, HOUR, SECOND, Events
 from spectrarec.jit import compiled
 from spectrarec.pipeline.lists import ItemLists, mark, row_of, unmark
 
 _FORTY_YEARS = 1.3e9  # seconds
+_MINUTES = 600 * SECOND
 
 
 def own_feature_names(log: EventLog) -> list[str]:
@@ -31,7 +32,7 @@ def own_feature_names(log: EventLog) -> list[str]:
     times = [
         *(*each("last_recency"), *each("last_freshness"), *each("summed_recency")),
         *("recency", "event_recency", "purchase_recency", "visit_freshness", "first_freshness"),
-        "moments",
+        *("moments", "score_by_minutes", "score_by_days", "score_by_root_days"),
         *("user_idle", "user_idle_since_purchase", "user_last_hour", "user_moments", "user_live"),
     ]
     return counts + times if log.timed else counts
@@ -88,15 +89,17 @@ def _times(
     events: Events,
     moments_after: Ints,
     at: Ints,
-    behaviors: int,
+    rates: Floats,
     candidates: ItemLists,
     marks: Ints,
     out: Floats,
 ) -> None:
+    behaviors = len(rates)
     last_recency, last_freshness, summed_recency = out, out[behaviors:], out[2 * behaviors :]
     rest = out[3 * behaviors :]
     recency, event_recency, purchase_recency = rest[0], rest[1], rest[2]
-    visit_freshness, first_freshness, moments, of_user = rest[3], rest[4], rest[5], rest[6:]
+    visit_freshness, first_freshness, moments = rest[3], rest[4], rest[5]
+    by_minutes, by_days, by_root_days, of_user = rest[6], rest[7], rest[8], rest[9:]
     for row in range(len(at)):
         first, last = events.offsets[row], events.offsets[row + 1]
         start, end = candidates.offsets[row], candidates.offsets[row + 1]
@@ -116,6 +119,10 @@ def _times(
                     last_recency[b, c] = np.sqrt(own_recency)
                     last_freshness[b, c] = _freshness(time, at[row])
                 summed_recency[b, c] += own_recency
+                rate, age = 1000 * rates[b, events.item[e]], at[row] - time
+                by_minutes[c] += rate / (1 + age / _MINUTES)
+                by_days[c] += rate / (1 + age / DAY)
+                by_root_days[c] += rate / np.sqrt(1 + age / DAY)
                 first_freshness[c] = _freshness(time, at[row])
                 moments[c] += counted_moment[position] != moments_after[e]
                 counted_moment[position] = moments_after[e]
@@ -137,11 +144,13 @@ def fill(
     moments_after: Ints,
     at: Ints,
     rates: Floats,
+    shop_rates: Floats,
     candidates: ItemLists,
     marks: Ints,
     out: Floats,
 ) -> None:
-    """`rates` is [behaviours]: the share of the shop's pairs with each that were bought."""
-    written = _counts(events, rates, candidates, marks, out)
+    """The share of pairs that were bought: `rates` is [behaviours, items], and `shop_rates`
+    [behaviours]."""
+    written = _counts(events, shop_rates, candidates, marks, out)
     if written < len(out):
-        _times(events, moments_after, at, len(rates), candidates, marks, out[written:])
+        _times(events, moments_after, at, rates, candidates, marks, out[written:])

@@ -112,5 +112,5 @@ def _features(
     for c, score in enumerate(scores_of(candidates, scores, marks)):
         out[0, c] = 1000 * score
     counts = len(out) - item_features.shape[1]
-    fill(events, moments_after, at, shop_rates, candidates, marks, out[1:counts])
+    fill(events, moments_after, at, rates, shop_rates, candidates, marks, out[1:counts])
     copy_item_features(item_features, candidates.item, out[counts:])

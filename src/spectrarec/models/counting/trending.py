@@ -58,12 +58,16 @@ class Trending(Recommender[TrendingOptions]):
         super().index(log)
         history, items, bought = log.history, len(log.items), log.first_purchases
         self.purchases = Timeline.of(history.item[bought], history.time[bought], items)
+        self.sales = self.purchases  # what makes a best-seller: repeats too, where lists hold them
+        if log.lists_repeats:
+            bought = np.flatnonzero(log.is_target)
+            self.sales = Timeline.of(history.item[bought], history.time[bought], items)
         # Best-seller lists at evenly spaced moments, each filled in when it is first needed.
         self._orders = np.empty((_SNAPSHOTS + 1, items), np.int32)
         self._scores = np.empty((_SNAPSHOTS + 1, items), np.float32)
         # A snapshot holds from the time of its last purchase on.
         ends = -(-np.arange(1, _SNAPSHOTS + 1) * len(bought) // _SNAPSHOTS)
-        self._snapshot_ends = self.purchases.times[ends[ends > 0] - 1]
+        self._snapshot_ends = self.sales.times[ends[ends > 0] - 1]
         self._filled: set[int] = set()
         if log.timed:
             self.activity = Timeline.of(history.item, history.time, items)
@@ -99,7 +103,7 @@ class Trending(Recommender[TrendingOptions]):
 
     def _best_sellers(self, at: Ints, constraints: Constraints) -> ScoredLists:
         """Each row gets the newest snapshot that ends by its moment."""
-        line, items = self.purchases, len(self.log.items)
+        line, items = self.sales, len(self.log.items)
         snapshots = self._snapshot_ends.searchsorted(at, "right")
         for number in set(snapshots.tolist()) - self._filled:
             end = number * len(line.times) // _SNAPSHOTS

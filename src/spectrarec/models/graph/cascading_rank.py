@@ -18,7 +18,7 @@ from spectrarec.pipeline.selection import Scores
 
 class CascadingRankOptions(Options):
     alpha: float = option(0.0, "Weight of the user's own events.", ge=0, tune=(0.0, 0.1, 0.3))
-    beta: float = option(0.9, "Weight of the previous behaviour.", ge=0, tune=(0.2, 0.5, 0.7))
+    beta: float = option(0.9, "Weight of the previous behaviour.", ge=0, tune=(0.2, 0.5, 0.7, 0.9))
     rounds: int = option(4, "Smoothing rounds per behaviour.", ge=1, le=1_000)
 
     @model_validator(mode="after")

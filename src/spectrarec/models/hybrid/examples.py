@@ -11,7 +11,7 @@ from spectrarec.arrays import Mask
 from spectrarec.data.events import EventLog
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.contract import Model
-from spectrarec.models.hybrid.folds import Fold
+from spectrarec.models.hybrid.folds import Fold, Plan
 from spectrarec.models.hybrid.model import Hybrid
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.neural import NeuralRecommender
@@ -22,7 +22,7 @@ from spectrarec.pipeline.lists import ItemLists
 from spectrarec.threads import parallel_map
 
 _USERS_PER_PORTION = 4000
-_WANTED_SHARES = (1, 0.5)  # of `examples`: from leave-last-out folds, and from global time splits
+_WANTED_SHARES = (1, 0.5)  # of `examples`: from the folds by user, and from those by time
 
 _CANDIDATES = 1_440_000  # in `examples` lists
 _LIST_SIZES = (32, 256)
@@ -36,22 +36,29 @@ class ExampleBuilder:
         model: Hybrid,
         sources: list[Model[Any]],
         log: EventLog,
-        plan: list[list[Fold]],
+        plan: Plan,
+        stopping: Mask,
         rng: np.random.Generator,
     ) -> None:
+        """The lists of the `stopping` [users] hold only what the model's lists may hold."""
         self.model, self.sources, self.log, self.plan, self.rng = model, sources, log, plan, rng
+        self.stopping = stopping
         lists = min(sum(len(fold.held) for folds in plan for fold in folds), model.options.examples)
         self.list_size = int(np.clip(_CANDIDATES // lists, *_LIST_SIZES))
-        self.first_model = self._model_of(plan[0][0])  # every source takes part in the first fold
-        self.feature_names = feature_names(self.first_model.sources)
+        self._last: tuple[Fold, Hybrid] | None = None
+        # Every source takes part in the first fold.
+        self.feature_names = feature_names(self.model_of(plan.by_user[0]).sources)
 
     def from_folds(self) -> Iterator[TrainingSet]:
         for folds, share in zip(self.plan, _WANTED_SHARES, strict=False):
-            missing = share * self.model.options.examples
-            for parts in (parts for fold in folds for parts in self._portions(fold)):
-                yield from parts
-                if (missing := missing - sum(map(len, parts))) <= 0:
-                    break
+            yield from self.take(folds, share * self.model.options.examples)
+
+    def take(self, folds: list[Fold], wanted: float) -> Iterator[TrainingSet]:
+        """From each fold in turn, until there are about so many lists."""
+        for parts in (parts for fold in folds if len(fold.held) for parts in self._portions(fold)):
+            yield from parts
+            if (wanted := wanted - sum(map(len, parts))) <= 0:
+                break
 
     def from_held_out(self, model: Hybrid, held: HeldOut, discovery: Mask) -> list[TrainingSet]:
         """In blocks, a list for each user who has a held-out purchase among their candidates."""
@@ -87,15 +94,18 @@ class ExampleBuilder:
 
     def _portions(self, fold: Fold) -> Iterator[list[TrainingSet]]:
         """A large shop's fold holds more lists than are wanted."""
-        model = self.first_model if fold is self.plan[0][0] else self._model_of(fold)
-        portions = -(-len(fold.held) // _USERS_PER_PORTION) if model.sources else 0
+        model = self.model_of(fold)
+        listable = fold.held.listable(model.log, self.stopping[fold.held.users])
+        portions = -(-len(listable) // _USERS_PER_PORTION) if model.sources else 0
         for portion in range(portions):
-            held = fold.held.take(np.arange(len(fold.held)) % portions == portion)
+            held = listable.take(np.arange(len(listable)) % portions == portion)
             yield self.from_held_out(model, held, fold.discovery)
 
-    def _model_of(self, fold: Fold) -> Hybrid:
+    def model_of(self, fold: Fold) -> Hybrid:
         """A model without a ranker, whose sources know only the fold's visible events."""
-        visible, model = self.log.select(fold.visible), copy.copy(self.model)
+        if self._last is not None and self._last[0] is fold:
+            return self._last[1]
+        visible, model = self.log.select(fold.visible).net, copy.copy(self.model)
         sources = [
             copy.copy(s)
             for s in self.sources
@@ -107,4 +117,5 @@ class ExampleBuilder:
             return source.as_source()
 
         model.assemble(visible, [*map(indexed, sources)], None)
+        self._last = fold, model
         return model

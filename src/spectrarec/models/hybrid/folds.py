@@ -6,24 +6,24 @@ A source that has seen a purchase has memorised it, so each fold has its own vis
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from spectrarec.arrays import Mask, locate
 from spectrarec.data.events import EventLog
-from spectrarec.data.splits import cut_at, cut_last, cut_random, purchase_quantile
+from spectrarec.data.splits import Cut, cut_at, cut_last, cut_random, some_buyers
 from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.models.validation import Validation
 from spectrarec.pipeline.request import LAST_EVENT
 
-_MOST_FOLDS = 12
+_MOST_FOLDS = 12  # of one kind
 _EVENTS_IN_ALL_FOLDS = 3_600_000  # every fold counts the whole log again
 _NEURAL_HELD_SHARE = 0.25  # of the purchases: the most that neural sources train without
 _LEAST_ORDERED_SHARE = 0.1  # of the buyers; in some shops nearly all have just one basket
 _MOST_HELD_AT_ONCE = 0.25  # buyers in a fold, as a share of all purchases
 _FEWEST_LINKS_LEFT = 0.25  # of the events that are not a user's first
 _DISCOVERY_SHARE = 0.15
-_HORIZON = 0.2  # a time split's labels: this share of all purchases, from its moment on
-_SPLIT_STEP = 0.08
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,70 +37,101 @@ class Fold:
     neural: bool = False
 
 
-def plan_folds(log: EventLog, most_held: int, rng: np.random.Generator) -> list[list[Fold]]:
-    """Leave-last-out folds and, with timestamps, global time splits; the latest of each first."""
+class Plan(NamedTuple):
+    """Each list has the latest fold first. Only `latest` holds any event of the validation."""
+
+    by_user: list[Fold]  # each user is cut at a moment of their own, or at a random purchase
+    by_time: list[Fold]  # one moment cuts the whole log, and the labels are the next horizon's
+    latest: list[Fold]  # the validation's own fold and others by user, learned from after it
+
+
+def plan_folds(
+    validation: Validation, horizon: int | None, most_held: int, rng: np.random.Generator
+) -> Plan:
+    log, earlier = validation.cut.log, validation.cut.keeps
     # Where most buyers buy once, holding out a purchase of each would leave none to learn from.
-    most_buyers = min(most_held, int(_MOST_HELD_AT_ONCE * log.is_target.sum()) + 1)
-    links = np.maximum(log.history.lengths - 1, 0).sum()
+    most_buyers = min(most_held, int(_MOST_HELD_AT_ONCE * log.is_target[earlier].sum()) + 1)
     buyers = len(np.unique(log.history.row[log.is_target]))
     ordered = len(np.unique(log.history.row[cut_last(log).holds])) > _LEAST_ORDERED_SHARE * buyers
-    kinds = [(_leave_last_out if ordered else _leave_one_out)(log, most_buyers, rng)]
-    kinds += [_time_splits(log)] if log.timed else []
-    most = int(np.clip(_EVENTS_IN_ALL_FOLDS // (len(log) * len(kinds)), 1, _MOST_FOLDS))
-    plan = []
-    for kind in kinds:
-        folds: list[Fold] = []
-        always_visible = np.ones(len(log), bool)
-        for each in islice(kind, most):
-            left = np.bincount(log.history.row[each.visible], minlength=len(log.users))
-            seen = left > 0
-            if folds and (left - seen).sum() < _FEWEST_LINKS_LEFT * links:
-                break
-            held = each.held.take(seen[each.held.users]).sample(most_held, rng)
-            if not len(held) or not log.is_target[each.visible].any():
-                break
-            always_visible &= each.visible
-            neural = not folds or always_visible[log.is_target].mean() >= 1 - _NEURAL_HELD_SHARE
-            folds.append(replace(each, held=held, neural=bool(neural)))
-        plan += [folds] if folds else []
-    return plan
+    kinds = 2 if horizon else 1
+    most = int(np.clip(round(_EVENTS_IN_ALL_FOLDS / (len(log) * kinds)), 1, _MOST_FOLDS))
+    by_user = (
+        _leave_last_out(log, earlier, earlier, most_buyers, rng)
+        if ordered
+        else _leave_one_out(log, earlier, most_buyers, rng)
+    )
+    by_time = _time_splits(log, earlier, horizon) if horizon else iter(())
+    latest = [replace(_fold(validation.cut, validation.at), neural=True)]
+    if ordered and validation.parts and validation.at is None:
+        # The same cuts by user, of the purchases that the validation holds.
+        everything = np.ones(len(log), bool)
+        recent = _leave_last_out(log, everything, ~earlier, most_buyers, rng)
+        latest += islice(recent, -(-most // 3))
+    return Plan(
+        _usable(log, islice(by_user, most), most_held, rng),
+        _usable(log, islice(by_time, most + 1), most_held, rng),
+        latest,
+    )
 
 
-def _some_buyers(log: EventLog, left: Mask, most: int, rng: np.random.Generator) -> Mask:
-    users = np.zeros(len(log.users), bool)
-    users[rng.permutation(np.unique(log.history.row[log.is_target & left]))[:most]] = True
-    return users
+def _usable(
+    log: EventLog, kind: Iterator[Fold], most_held: int, rng: np.random.Generator
+) -> list[Fold]:
+    """The folds until too little is left to see, each with no more than `most_held` users."""
+    folds: list[Fold] = []
+    links = np.maximum(log.history.lengths - 1, 0).sum()
+    always_visible = np.ones(len(log), bool)
+    for each in kind:
+        left = np.bincount(log.history.row[each.visible], minlength=len(log.users))
+        if folds and (left - (left > 0)).sum() < _FEWEST_LINKS_LEFT * links:
+            break
+        if not len(each.held) or not log.is_target[each.visible].any():
+            break
+        always_visible &= each.visible
+        neural = not folds or always_visible[log.is_target].mean() >= 1 - _NEURAL_HELD_SHARE
+        folds.append(replace(each, held=each.held.sample(most_held, rng), neural=bool(neural)))
+    return folds
 
 
-def _leave_last_out(log: EventLog, most_held: int, rng: np.random.Generator) -> Iterator[Fold]:
-    """Each user's purchases from the last one back, asked for just after the event before."""
-    left = np.ones(len(log), bool)
+def _fold(cut: Cut, at: str | None) -> Fold:
+    """Repeat purchases are always labels, since any request can ask for bought items."""
+    log = cut.log
+    held = HeldOut.of(log, cut.held_out)
+    seen = np.bincount(log.history.row[cut.keeps], minlength=len(log.users)) > 0
+    return Fold(cut.keeps, replace(held.take(seen[held.users]), at=at), np.zeros_like(seen))
+
+
+def _leave_last_out(
+    log: EventLog, visible: Mask, left: Mask, most_held: int, rng: np.random.Generator
+) -> Iterator[Fold]:
+    """The purchases `left`, from each user's last back, asked for just after the event before."""
     while True:
-        cut = cut_last(log, _some_buyers(log, left, most_held, rng), among=left & log.is_target)
+        users = some_buyers(log, most_held, rng, among=left)
+        cut = cut_last(log, users, among=left & log.is_target)
         left = left & cut.keeps
-        held = replace(HeldOut.of(log, cut.held_out), at=LAST_EVENT)
-        yield Fold(cut.keeps, held, np.zeros(len(log.users), bool))
+        yield _fold(replace(cut, keeps=cut.keeps & visible), LAST_EVENT)
 
 
-def _leave_one_out(log: EventLog, most_held: int, rng: np.random.Generator) -> Iterator[Fold]:
+def _leave_one_out(
+    log: EventLog, earlier: Mask, most_held: int, rng: np.random.Generator
+) -> Iterator[Fold]:
     """One purchase per user that no earlier fold has held out, and that no event follows."""
-    left, keys = log.history.moments_after == 0, log.pair_keys()
+    left, keys = earlier & (log.history.moments_after == 0), log.pair_keys()
     while True:
-        cut = cut_random(log, rng, _some_buyers(log, left, most_held, rng), among=left)
+        cut = cut_random(log, rng, some_buyers(log, most_held, rng, among=left), among=left)
         left = left & cut.keeps
         discovery = rng.random(len(log.users)) < _DISCOVERY_SHARE
         wiped = locate(keys[cut.holds & discovery[log.history.row]], keys) >= 0
-        yield Fold(cut.keeps & ~wiped, HeldOut.of(log, cut.held_out), discovery)
+        fold = _fold(replace(cut, keeps=cut.keeps & earlier & ~wiped), None)
+        yield replace(fold, discovery=discovery)
 
 
-def _time_splits(log: EventLog) -> Iterator[Fold]:
-    """Moments ever further back, each with the purchases of the time that follows."""
-    done = set()
-    for share in np.arange(1 - 1.5 * _SPLIT_STEP, 0.3, -_SPLIT_STEP).tolist():
-        moment = purchase_quantile(log, share)
-        if moment not in done:
-            done.add(moment)
-            cut = cut_at(log, moment, repeats=True)
-            soon = log.history.time <= purchase_quantile(log, share + _HORIZON)
-            held = replace(HeldOut.of(log, log.select(cut.holds & soon)), at=None)
-            yield Fold(cut.keeps, held, np.zeros(len(log.users), bool))
+def _time_splits(log: EventLog, earlier: Mask, horizon: int) -> Iterator[Fold]:
+    """Moments ever further back, each with the purchases of the horizon that follows it."""
+    for back in range(1, 2 * _MOST_FOLDS):
+        end = log.newest - back * horizon
+        if end - horizon < log.time_span[0]:
+            return
+        cut = cut_at(log, end - horizon + 1, until=end)
+        if len((fold := _fold(Cut(log, cut.keeps & earlier, cut.holds & earlier), None)).held):
+            yield fold

@@ -16,7 +16,7 @@ from spectrarec.models.vectors import VectorRecommender
 from spectrarec.pipeline.candidates import OWN_EVENTS, retrieve
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import compute_features, feature_names
-from spectrarec.pipeline.lists import ItemLists
+from spectrarec.pipeline.lists import ItemLists, ScoredLists
 from spectrarec.pipeline.ranker import Ranker, Weights
 from spectrarec.pipeline.selection import Scores
 from spectrarec.storage.saved import SavedModel
@@ -79,6 +79,11 @@ class Hybrid(Recommender[HybridOptions]):
         sources = sorted(self.sources, key=lambda source: source.name != "cobought")
         said = zip(*(source.reasons(context, lists) for source in sources), strict=True)
         return [next(filter(None, reasons), None) for reasons in said]
+
+    @property
+    def neighbors(self) -> ScoredLists:
+        own = next((source for source in self.sources if source.name == "itemknn"), None)
+        return super().neighbors if own is None else own.neighbors
 
     def vectors(self) -> tuple[Floats, Floats]:
         source = self._vector_source()

@@ -72,6 +72,8 @@ class RankerNetwork(nn.Module):
             "own": with_bias(self.own, self.first_score),
             "pool": self.pool.weight,
             "correction": self.correction,
+            "trust": torch.ones(1),
+            "rule": torch.zeros_like(self.linear),
         }
         return Weights(**{name: t.detach().cpu().numpy().copy() for name, t in tensors.items()})
 

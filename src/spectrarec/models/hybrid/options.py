@@ -10,7 +10,7 @@ from spectrarec.models.registry import create, require_known
 from spectrarec.options import option
 from spectrarec.training.options import LoopOptions
 
-COUNTING_SOURCES = ("recent", "trending", "itemknn", "cobought", "nextitem", "svd")
+COUNTING_SOURCES = ("recent", "buy-again", "trending", "itemknn", "cobought", "nextitem", "svd")
 DEFAULT_SOURCES = (*COUNTING_SOURCES, "spectramb")
 # As a source, a model gets less time than on its own.
 _AS_SOURCE: dict[str, dict[str, Any]] = {
@@ -33,6 +33,10 @@ class HybridOptions(LoopOptions):
         "weight_decay": 6.0,
         "averaging": 0.3,
     }
+    SEARCH: ClassVar[dict[str, tuple[Any, ...]]] = {
+        "learning_rate": (2e-3, 4e-3, 8e-3),
+        "weight_decay": (1.5, 3.0, 6.0, 12.0, 24.0),
+    }
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
         "fast": {"sources": COUNTING_SOURCES, "examples": 20_000}
     }
@@ -45,7 +49,7 @@ class HybridOptions(LoopOptions):
     sources: tuple[str, ...] = option(
         DEFAULT_SOURCES,
         "The models that give candidates and features. Those that need timestamps are passed "
-        "over in a log without any.",
+        "over in a log without any, and `buy-again` where nobody rebuys.",
         min_length=1,
     )
     source_options: dict[str, dict[str, Any]] = option(

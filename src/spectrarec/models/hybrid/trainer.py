@@ -9,24 +9,28 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.pairs import Pairs
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.evaluation.statistics import FEWEST_USERS
 from spectrarec.models.contract import Model
 from spectrarec.models.hybrid.examples import ExampleBuilder
 from spectrarec.models.hybrid.folds import plan_folds
 from spectrarec.models.hybrid.model import Hybrid
 from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective
+from spectrarec.models.hybrid.shrinkage import shrunk
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.neural import NeuralRecommender
 from spectrarec.models.registry import create
-from spectrarec.models.validation import FEWEST_USERS, beside_simple_rules
+from spectrarec.models.validation import Validation, simple_rules
 from spectrarec.pipeline.ranker import Ranker
 from spectrarec.threads import thread_limit
 from spectrarec.training.loop import train
 from spectrarec.training.run import Epoch, Run
 
-_VALIDATION_USERS = 4000
-_VALIDATION_SHARE = 0.15  # of the users: their lists stop the ranker early before they train it
+_STOPPING_USERS = 4000
+_STOPPING_SHARE = 0.15  # of the users: their lists stop the ranker early before they train it
+_LATEST_SHARE = 0.25  # of `examples`: the most lists from each of the latest folds
 _FEWEST_LISTS = 150
-_STAND_INS = ("recent", "itemknn", "popular")
+_LAST_EPOCHS = 2
+_MOSTLY_TOUCHED = 0.4
 
 
 class HybridTrainer:
@@ -41,121 +45,139 @@ class HybridTrainer:
         self.sources = [source for source in sources if ordered or not source.needs_time]
         if not self.sources:
             raise InputError("Each of the sources needs timestamps, and this log has none.")
+        if not (log.repeats.common or log.lists_repeats) and len(self.sources) > 1:
+            self.sources = [source for source in self.sources if source.name != "buy-again"]
         for source in self.sources:
             source.device = run.device
-        self.plan = plan_folds(log, 2 * options.examples, run.rng("folds"))
-        self.validating = np.zeros(len(log.users), bool)  # whose lists are the validation set
+        # Folds are cut from the whole log, so a purchase is visible until it is returned.
+        whole, feedback = log.whole, log.feedback
+        if not (telling := feedback.interest | feedback.negative).all():
+            whole = whole.select(telling[whole.history.behavior])
+        self.validation = Validation.of(whole, run.horizon, run.rng("figures"))
+        self.plan = plan_folds(self.validation, run.horizon, 2 * options.examples, run.rng("folds"))
 
     def train(self) -> None:
-        examples = self._training_set()
-        if examples is None:
-            stand_in = self._best_simple_rule()
-            stand_in.index(self.log)
-            self.model.assemble(self.log, [stand_in], None)
-            self.model.validation = {"stand_in": stand_in.name}
+        if (examples := self._training_set()) is None:
+            self._use_a_simple_rule()
             return
         self.run.seed_torch("weights")
         self.network = RankerNetwork(len(self.builder.feature_names), self.options.width)
         self.network.fit_scaling(examples)
         self.network.standardize(examples.features)
         self.network.to(self.run.device)
-        if self.valid is None:
-            curve = self._train_with_own_validation(examples)
-        else:
-            curve = self._train_against(examples, self.valid)
+        apart = self.builder.stopping[examples.users.numpy()]
+        curve = self._train_ranker(
+            "ranker", self._objective(examples, ~apart), self._objective(examples, apart)
+        )
+        examples = TrainingSet.join([examples, *self._validate(examples)])
+        sources = self._fine_tuned_sources()
+        self.model.assemble(self.log, sources, None)
+        curve += self._train_on_all(examples)
+        self.model.ranker = self._ranker(examples)
         self.model.curve = [epoch for source in self.sources for epoch in source.curve] + curve
 
     def _training_set(self) -> TrainingSet | None:
-        """None if there are too few lists to learn from."""
-        if sum(len(fold.held) for folds in self.plan for fold in folds) < _FEWEST_LISTS:
+        """From the folds before the validation. None if there are too few lists to learn from."""
+        by_user, by_time, _ = self.plan
+        if not by_user or sum(len(fold.held) for fold in by_user + by_time) < _FEWEST_LISTS:
             return None
-        if self.valid is None:
-            share = min(_VALIDATION_SHARE, _VALIDATION_USERS / len(self.plan[0][0].held))
-            self.validating = self.run.rng("validation").random(len(self.log.users)) < share
+        share = min(_STOPPING_SHARE, _STOPPING_USERS / len(by_user[0].held))
+        stopping = self.run.rng("validation").random(len(self.log.users)) < share
         self.model.quota = self.options.candidates or self._quota()
-        self._train_neural_sources()
+        self._train_neural_sources(stopping)
         self.builder = ExampleBuilder(
-            self.model, self.sources, self.log, self.plan, self.run.rng("lists")
+            self.model,
+            self.sources,
+            self.validation.cut.log,
+            self.plan,
+            stopping,
+            self.run.rng("lists"),
         )
         if not (parts := [*self.builder.from_folds()]):
             return None
         examples = TrainingSet.join(parts)
-        return (
-            examples if (~self.validating[examples.users.numpy()]).sum() >= _FEWEST_LISTS else None
-        )
+        return examples if (~stopping[examples.users.numpy()]).sum() >= _FEWEST_LISTS else None
 
     def _quota(self) -> int:
         """More candidates cost time, and pay only where people buy what they have not touched."""
-        fold = self.plan[0][0]
-        history, truth = (
-            self.log.select(fold.visible).history.take(fold.held.users),
-            fold.held.truth,
-        )
+        fold = self.plan.by_user[0]
+        history = self.validation.cut.log.history.select(fold.visible).take(fold.held.users)
+        truth = fold.held.truth
         touched = Pairs.of(len(history), history.row, history.item).find(truth.row, truth.item) >= 0
-        return 25 if touched.mean() >= 0.5 else 50
+        return 25 if touched.mean() >= _MOSTLY_TOUCHED else 50
 
-    def _best_simple_rule(self) -> Model[Any]:
+    def _use_a_simple_rule(self) -> None:
         """The best on what little can be held out; with nearly nothing, the first."""
-        rules, visible, valid = [create(name) for name in _STAND_INS], self.log, self.valid
-        if valid is None and self.plan:
-            visible, valid = self.log.select(self.plan[0][0].visible), self.plan[0][0].held
-        if valid is None or len(valid) < FEWEST_USERS // 3:
-            return rules[0]
-        for rule in rules:
-            rule.index(visible)
-        return max(rules, key=lambda rule: valid.measure(rule, "ndcg@10"))
+        names = [*dict.fromkeys([*simple_rules(self.log), "itemknn"])]
+        rules: list[Model[Any]] = [create(name) for name in names]
+        best, visible, valid = rules[0], self.log, self.valid
+        if valid is None and (folds := self.plan.by_user):
+            visible = self.validation.cut.log.select(folds[0].visible).net
+            valid = folds[0].held.listable(visible)
+        if valid is not None and len(valid) >= FEWEST_USERS // 3:
+            for rule in rules:
+                rule.index(visible)
+            best = max(rules, key=lambda rule: valid.measure(rule, "ndcg@10"))
+        figures = {}
+        if self.validation.parts:
+            best.index(earlier := self.validation.cut.visible.net)
+            self.model.assemble(earlier, [best], None)
+            figures = self.validation.figures(self.model)
+        best.index(self.log)
+        self.model.assemble(self.log, [best], None)
+        self.model.validation = {**figures, "stand_in": best.name}
 
-    def _train_neural_sources(self) -> None:
+    def _train_neural_sources(self, stopping: Mask) -> None:
         """Once, on the events that are visible in every fold in which they take part."""
-        kinds = [[fold for fold in folds if fold.neural] for folds in self.plan]
-        visible = self.log.select(
-            np.logical_and.reduce([f.visible for folds in kinds for f in folds])
-        )
+        folds = [fold for kind in self.plan for fold in kind if fold.neural]
+        keep = np.logical_and.reduce([fold.visible for fold in folds])
+        visible = self.validation.cut.log.select(keep).net
         if not visible.history.moments_after.any():  # no order is left for them to learn
             self.sources = [
                 s for s in self.sources if not (s.needs_time and isinstance(s, NeuralRecommender))
             ]
-        held = kinds[0][-1].held  # the purchases that come next after those events
-        held = held.take(~self.validating[held.users])
+        # The purchases that come next after those events.
+        held = [fold for fold in self.plan.by_user if fold.neural][-1].held
+        held = held.take(~stopping[held.users]).listable(visible)
         for source in self.sources:
             if isinstance(source, NeuralRecommender):
                 valid = held if len(held) >= FEWEST_USERS else None
                 source.train_from_scratch(visible, valid, self.run.within(source.name))
 
-    def _train_with_own_validation(self, examples: TrainingSet) -> list[Epoch]:
-        """Stop early on some users' lists, report on those users, and then learn from them too."""
-        apart = self.validating[examples.users.numpy()]
-        curve = self._train_ranker(
-            "ranker", self._objective(examples, ~apart), self._objective(examples, apart)
-        )
-        fold, model = self.plan[0][0], self.builder.first_model
-        model.ranker = self._ranker()
-        held = fold.held.take((self.validating & ~fold.discovery)[fold.held.users])
-        self.model.validation = beside_simple_rules(model, held.listable(model.log))
-        curve += self._train_ranker("ranker on all users", self._objective(examples), epochs=1)
-        self.model.assemble(self.log, self._fine_tuned_sources(), self._ranker())
-        return curve
+    def _validate(self, examples: TrainingSet) -> list[TrainingSet]:
+        """Take the figures, and only then draw lists from the purchases that gave them."""
+        if self.validation.parts:
+            model = self.builder.model_of(self.plan.latest[0])
+            model.ranker = self._ranker(examples)
+            self.model.validation = self.validation.figures(model, model.sources)
+        most = _LATEST_SHARE * self.options.examples
+        parts = [part for fold in self.plan.latest for part in self.builder.take([fold], most)]
+        for part in parts:
+            self.network.standardize(part.features)
+        return parts
 
-    def _train_against(self, examples: TrainingSet, valid: HeldOut) -> list[Epoch]:
-        """Stop early on the caller's validation purchases, once the sources know the whole log."""
-        model, valid = self.model, valid.sample(_VALIDATION_USERS, self.run.rng("validation"))
-        model.assemble(self.log, self._fine_tuned_sources(), None)
-        lists = TrainingSet.join(
-            self.builder.from_held_out(model, valid, np.zeros_like(self.validating))
-        )
+    def _train_on_all(self, examples: TrainingSet) -> list[Epoch]:
+        """Briefly; or for as long as it helps on the caller's validation purchases."""
+        stage, objective = "ranker on all lists", self._objective(examples)
+        rate = self.options.learning_rate / 2
+        if self.valid is None:
+            return self._train_ranker(stage, objective, epochs=_LAST_EPOCHS, learning_rate=rate)
+        valid = self.valid.sample(_STOPPING_USERS, self.run.rng("validation"))
+        nobody = np.zeros(len(self.log.users), bool)
+        lists = TrainingSet.join(self.builder.from_held_out(self.model, valid, nobody))
         self.network.standardize(lists.features)
-        curve = self._train_ranker("ranker", self._objective(examples), self._objective(lists))
-        model.ranker = self._ranker()
-        model.validation = beside_simple_rules(model, valid)
-        return curve
+        return self._train_ranker(
+            stage, objective, self._objective(lists), patience=1, learning_rate=rate
+        )
 
     def _fine_tuned_sources(self) -> list[Model[Any]]:
         for source in self.sources:
-            source.fine_tune(self.log, self.run.within(source.name))
+            source.fine_tune(self.log, self.run.within(f"{source.name} on all events"))
         return [source.as_source() for source in self.sources]
 
-    def _ranker(self) -> Ranker:
-        return Ranker(self.builder.feature_names, self.network.weights())
+    def _ranker(self, examples: TrainingSet) -> Ranker:
+        names = self.builder.feature_names
+        return Ranker(names, shrunk(self.network.weights(), names, examples))
 
     def _objective(self, examples: TrainingSet, keep: Mask | None = None) -> RankerObjective:
         lists = np.arange(len(examples)) if keep is None else np.flatnonzero(keep)

@@ -12,9 +12,10 @@ import torch
 from torch import Tensor
 
 from spectrarec.arrays import Floats, Ints, Mask
+from spectrarec.data.histories import among
 from spectrarec.jit import compiled
 from spectrarec.pipeline.context import Context
-from spectrarec.pipeline.lists import ItemLists, unmark
+from spectrarec.pipeline.lists import ItemLists
 
 _MOST_LABELS = 5  # a list weighs as its labels, up to this many
 _LABEL_SHARE = 4  # one entry in this many is reserved for labels
@@ -47,8 +48,8 @@ class TrainingSet:
         `discovery` keeps only the candidates that its user has not touched.
         """
         marks = context.marks
-        bought = _among(candidates, purchases.offsets, purchases.item, marks)
-        touched = _among(candidates, context.history.offsets, context.history.item, marks)
+        bought = among(*candidates, *purchases, marks)
+        touched = among(*candidates, context.history.offsets, context.history.item, marks)
         # The kind of candidate that is rarely bought, touched or untouched, is sampled thinly.
         density = (np.bincount(touched, bought, 2) + 1) / (np.bincount(touched, minlength=2) + 1)
         rates = np.maximum(np.sqrt(density / density.max()), _LEAST_RATE)
@@ -77,20 +78,6 @@ class TrainingSet:
     def real(self) -> Tensor:
         """[lists, size]: false for the padding of a short list."""
         return self.log_count > _PADDING
-
-
-@compiled
-def _among(candidates: ItemLists, offsets: Ints, items: Ints, marks: Ints) -> Mask:
-    """Marks the candidates that are among the same row's `items`."""
-    found = np.empty(len(candidates.item), np.bool_)
-    for row in range(len(offsets) - 1):
-        own = items[offsets[row] : offsets[row + 1]]
-        for item in own:
-            marks[item] = 1
-        for c in range(candidates.offsets[row], candidates.offsets[row + 1]):
-            found[c] = marks[candidates.item[c]]
-        unmark(marks, own)
-    return found
 
 
 @compiled

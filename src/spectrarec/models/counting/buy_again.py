@@ -1,0 +1,95 @@
+"""What the user has bought before, and how likely each item is to be due."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from spectrarec.arrays import Floats, Ints
+from spectrarec.data.events import EventLog
+from spectrarec.data.histories import DAY, Events
+from spectrarec.jit import compiled
+from spectrarec.models.base import Recommender
+from spectrarec.models.counting import rebuying
+from spectrarec.options import Options, option
+from spectrarec.pipeline.constraints import Constraints
+from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, allocate, trimmed, unmark
+
+
+class BuyAgainOptions(Options):
+    half_life: float = option(
+        60.0, "The age in days at which a purchase counts half.", gt=0, tune=(14, 30, 60, 120, 365)
+    )
+
+
+class BuyAgain(Recommender[BuyAgainOptions]):
+    """The user's own purchases, by how often and how lately they were made."""
+
+    name = "buy-again"
+    options_type = BuyAgainOptions
+
+    def index(self, log: EventLog) -> None:
+        super().index(log)
+        self._item_features: Floats | None = None  # only the hybrid model needs them
+
+    def memory_per_row(self, k: int) -> int:
+        return 1000
+
+    def score(self, context: Context) -> ScoredLists:
+        log, half_life = self.log, self.options.half_life * DAY
+        return _score(
+            context.events,
+            context.at,
+            log.target_index,
+            half_life,
+            log.recent_popularity,
+            context.marks,
+        )
+
+    def candidates(self, context: Context, constraints: Constraints) -> ScoredLists:
+        """A regular's older purchases, which their newest events do not hold."""
+        return context.once(self.score)
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return rebuying.FEATURES
+
+    def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
+        log = self.log
+        if self._item_features is None:
+            self._item_features = rebuying.item_features(log)
+        rebuying.fill(
+            context.events,
+            context.at,
+            log.target_index,
+            log.visit_pause,
+            context.once(self.score),
+            self._item_features,
+            candidates,
+            context.marks,
+            out,
+        )
+        np.log1p(out, out=out)
+
+
+@compiled
+def _score(
+    events: Events, at: Ints, target: int, half_life: float, popularity: Floats, marks: Ints
+) -> ScoredLists:
+    """An item's `popularity` only breaks ties, as between those of one order."""
+    out, size = allocate(len(at), len(events.item)), 0
+    for row, moment in enumerate(at):
+        start, time, weight = size, moment, 1.0
+        for e in range(events.offsets[row], events.offsets[row + 1]):
+            item = events.item[e]
+            if events.behavior[e] == target:
+                if not marks[item]:
+                    out.item[size], out.score[size] = item, 0
+                    size += 1
+                    marks[item] = size - start
+                if events.time[e] != time:
+                    time, weight = events.time[e], 2 ** ((events.time[e] - moment) / half_life)
+                out.score[start + marks[item] - 1] += weight * (1 + popularity[item])
+        unmark(marks, out.item[start:size])
+        out.offsets[row + 1] = size
+    return trimmed(out)
