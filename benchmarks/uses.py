@@ -1,10 +1,9 @@
-"""Guests and fresh events against retraining, and repeat buying. All on cuts of training data."""
+"""Guests and fresh events against retraining, on cuts of training data."""
 
 import argparse
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 import spectrarec as sr
 from benchmarks.common import Task, by_pairs, header, row
@@ -33,36 +32,13 @@ def guests(task):
         row(task.name, name, *(f"{figure:.4f}" for figure in figures))
 
 
-def repeat_buying(task):
-    split = sr.split_by_time(sr.read_events(task.known_files), valid=0, test=0.2, repeats=True)
-    log = split.before_test
-    again = (
-        log.to_frame()
-        .filter(behavior=log.target)
-        .group_by("user_id", "item_id")
-        .agg(times=pl.len(), last=pl.col("timestamp").max())
-        .sort("user_id", "times", "last", "item_id", descending=True)
-        .with_columns(rank=pl.int_range(1, pl.len() + 1).over("user_id"))
-    )
-    lists = {"buy it again: most often, then latest": again}
-    for name in ("recent", "hybrid"):
-        lists[name] = sr.create(name).fit(log).recommend(exclude_seen="none")
-    for label, table in lists.items():
-        row(task.name, label, *(f"{x:.4f}" for x in by_pairs(table, split.test, log.users.text)))
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--guests", type=Path, action="append", default=[], metavar="TASK")
-    parser.add_argument("--repeats", type=Path, action="append", default=[], metavar="TASK")
     given = parser.parse_args()
     header("Task", "Model", "Retrained", "As guests", "Half of their events fresh")
     for folder in given.guests:
         guests(Task(folder))
-    print()
-    header("Task", "Lists", "HR@10", "NDCG@10")
-    for folder in given.repeats:
-        repeat_buying(Task(folder))
 
 
 if __name__ == "__main__":

@@ -18,10 +18,14 @@ from spectrarec.models.validation import Validation
 from spectrarec.pipeline.request import LAST_EVENT
 
 _MOST_FOLDS = 12  # of one kind
-_EVENTS_IN_ALL_FOLDS = 3_600_000  # every fold counts the whole log again
+# Every fold counts the whole log again, so the folds of one kind may hold only so many events.
+_EVENTS_IN_ALL_FOLDS = 1_800_000
+_EVENTS_IN_RANDOM_FOLDS = 7_200_000
 _NEURAL_HELD_SHARE = 0.25  # of the purchases: the most that neural sources train without
 _LEAST_ORDERED_SHARE = 0.1  # of the buyers; in some shops nearly all have just one basket
-_MOST_HELD_AT_ONCE = 0.25  # buyers in a fold, as a share of all purchases
+# The buyers in a fold, as a share of all purchases. The fewer, the more its counts are like the
+# whole log's; and where most buyers buy once, a purchase of each would leave none to learn from.
+_MOST_HELD, _MOST_HELD_AT_RANDOM = 0.25, 0.1
 _FEWEST_LINKS_LEFT = 0.25  # of the events that are not a user's first
 _DISCOVERY_SHARE = 0.15
 
@@ -49,12 +53,12 @@ def plan_folds(
     validation: Validation, horizon: int | None, most_held: int, rng: np.random.Generator
 ) -> Plan:
     log, earlier = validation.cut.log, validation.cut.keeps
-    # Where most buyers buy once, holding out a purchase of each would leave none to learn from.
-    most_buyers = min(most_held, int(_MOST_HELD_AT_ONCE * log.is_target[earlier].sum()) + 1)
     buyers = len(np.unique(log.history.row[log.is_target]))
     ordered = len(np.unique(log.history.row[cut_last(log).holds])) > _LEAST_ORDERED_SHARE * buyers
-    kinds = 2 if horizon else 1
-    most = int(np.clip(round(_EVENTS_IN_ALL_FOLDS / (len(log) * kinds)), 1, _MOST_FOLDS))
+    share = _MOST_HELD if ordered else _MOST_HELD_AT_RANDOM
+    most_buyers = min(most_held, int(share * log.is_target[earlier].sum()) + 1)
+    events = _EVENTS_IN_ALL_FOLDS if log.timed else _EVENTS_IN_RANDOM_FOLDS
+    most = int(np.clip(round(events / len(log)), 1, _MOST_FOLDS))
     by_user = (
         _leave_last_out(log, earlier, earlier, most_buyers, rng)
         if ordered

@@ -19,6 +19,9 @@ _AS_SOURCE: dict[str, dict[str, Any]] = {
     "spectramb": {"dim": 64, "epochs": 3, "most_steps": 10, "validation_users": 1000},
     "sasrec": {"epochs": 20, "most_steps": 250, "patience": 2, "validation_users": 2000},
 }
+# Where people mostly buy what they have touched, neighbours order those items and find few others.
+# They do that better with no lean towards best-sellers.
+_MOSTLY_TOUCHED: dict[str, dict[str, Any]] = {"itemknn": {"k1": 10.0, "b": 1.0}}
 
 
 class HybridOptions(LoopOptions):
@@ -98,5 +101,6 @@ class HybridOptions(LoopOptions):
             require_known(name)
         return self
 
-    def source(self, name: str) -> Recommender[Any]:
-        return create(name, **_AS_SOURCE.get(name, {}) | self.source_options.get(name, {}))
+    def source(self, name: str, mostly_touched: bool = False) -> Recommender[Any]:
+        usual = _AS_SOURCE.get(name, {}) | (_MOSTLY_TOUCHED.get(name, {}) if mostly_touched else {})
+        return create(name, **usual | self.source_options.get(name, {}))

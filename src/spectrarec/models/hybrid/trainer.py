@@ -40,8 +40,17 @@ class HybridTrainer:
     def __init__(self, model: Hybrid, log: EventLog, valid: HeldOut | None, run: Run) -> None:
         self.model, self.log, self.valid, self.run = model, log, valid, run
         self.options = options = model.options
+        # Folds are cut from the whole log, so a purchase is visible until it is returned.
+        whole, feedback = log.whole, log.feedback
+        if not (telling := feedback.interest | feedback.negative).all():
+            whole = whole.select(telling[whole.history.behavior])
+        self.validation = Validation.of(whole, run.horizon, run.rng("figures"))
+        self.plan = plan_folds(self.validation, run.horizon, 2 * options.examples, run.rng("folds"))
+        mostly_touched = self._touched_share() >= _MOSTLY_TOUCHED
+        # More candidates cost time, and pay only where people buy what they have not touched.
+        model.quota = options.candidates or (25 if mostly_touched else 50)
         ordered = log.timed and log.history.moments_after.any()
-        sources: list[Model[Any]] = [options.source(name) for name in options.sources]
+        sources: list[Model[Any]] = [options.source(n, mostly_touched) for n in options.sources]
         self.sources = [source for source in sources if ordered or not source.needs_time]
         if not self.sources:
             raise InputError("Each of the sources needs timestamps, and this log has none.")
@@ -49,12 +58,6 @@ class HybridTrainer:
             self.sources = [source for source in self.sources if source.name != "buy-again"]
         for source in self.sources:
             source.device = run.device
-        # Folds are cut from the whole log, so a purchase is visible until it is returned.
-        whole, feedback = log.whole, log.feedback
-        if not (telling := feedback.interest | feedback.negative).all():
-            whole = whole.select(telling[whole.history.behavior])
-        self.validation = Validation.of(whole, run.horizon, run.rng("figures"))
-        self.plan = plan_folds(self.validation, run.horizon, 2 * options.examples, run.rng("folds"))
 
     def train(self) -> None:
         if (examples := self._training_set()) is None:
@@ -83,7 +86,6 @@ class HybridTrainer:
             return None
         share = min(_STOPPING_SHARE, _STOPPING_USERS / len(by_user[0].held))
         stopping = self.run.rng("validation").random(len(self.log.users)) < share
-        self.model.quota = self.options.candidates or self._quota()
         self._train_neural_sources(stopping)
         self.builder = ExampleBuilder(
             self.model,
@@ -98,13 +100,15 @@ class HybridTrainer:
         examples = TrainingSet.join(parts)
         return examples if (~stopping[examples.users.numpy()]).sum() >= _FEWEST_LISTS else None
 
-    def _quota(self) -> int:
-        """More candidates cost time, and pay only where people buy what they have not touched."""
+    def _touched_share(self) -> float:
+        """Of held-out purchases: those of an item on which the user had an event before."""
+        if not self.plan.by_user:
+            return 0
         fold = self.plan.by_user[0]
         history = self.validation.cut.log.history.select(fold.visible).take(fold.held.users)
         truth = fold.held.truth
         touched = Pairs.of(len(history), history.row, history.item).find(truth.row, truth.item) >= 0
-        return 25 if touched.mean() >= _MOSTLY_TOUCHED else 50
+        return float(touched.mean())
 
     def _use_a_simple_rule(self) -> None:
         """The best on what little can be held out; with nearly nothing, the first."""
