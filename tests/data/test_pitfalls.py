@@ -131,3 +131,12 @@ def test_damaged_utf8_is_not_taken_for_another_encoding(write):
     assert sr.read_events(write(log_csv=text), encoding="utf-8-sig").items.text == ["café"]
     with pytest.raises(InputError, match="--encoding"):
         sr.read_events(write(log_csv=text[3:] + b"v,\xe9\n"))
+
+
+def test_ids_that_pandas_wrote_as_floats_are_whole_numbers(tmp_path):
+    path = tmp_path / "orders.csv"
+    path.write_text("user_id,item_id\n12388.0,1.0\n12388,1.5\n7.0,2.0\n7.0,1.0\n")
+    model = sr.create("itemknn").fit(path)
+    assert (model.log.users.text, model.log.items.text) == (["12388", "7"], ["1.0", "1.5", "2.0"])
+    for user in ("12388.0", "12388", 12388):
+        assert model.recommend(user, 1).row(0)[1::3] == ("2.0", "model")

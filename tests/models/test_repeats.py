@@ -138,6 +138,22 @@ def test_features_by_hand():
     assert milk["item_rebuy_rate.120_days"] > bread["item_rebuy_rate.120_days"]
 
 
+def test_features_of_quantities_by_hand():
+    rows = [("u", "tea", 0, 1), ("u", "tea", 90, 16), ("v", "tea", 90, 4), ("u", "cup", 90, None)]
+    user, item, day, quantity = zip(*rows, strict=True)
+    time = [1_700_000_000 + 86_400 * each for each in day]
+    log = sr.read_events({"user_id": user, "item_id": item, "time": time, "quantity": quantity})
+    model = sr.create("buy-again")
+    model.index(log)
+    candidates = ItemLists(np.array([0, 1, 2]), log.items.find(["tea", "tea"]))
+    table = compute_features([model], context_of(log, ["u", "guest"]), candidates)[-6:] / np.log(4)
+    old = 0.5 ** (90 / 7)
+    of_item = [1, (2 / 3) ** 0.5, (1 - old) / (2.5 + old)]
+    assert model.feature_names[-6] == "quantity.own"
+    assert table[:, 0] == pytest.approx([(1 - 0.5) / 1.5, 1, 0, *of_item], abs=1e-5)
+    assert table[:, 1] == pytest.approx([0, 0, 0, *of_item], abs=1e-5)
+
+
 def test_a_best_seller_is_never_explained_by_another():
     rng = np.random.default_rng(0)
     rows = [

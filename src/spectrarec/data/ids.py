@@ -46,7 +46,7 @@ class Vocabulary:
         return self._size
 
     def __contains__(self, value: object) -> bool:
-        return id_text(value) in self._positions
+        return self._position(id_text(value)) != UNKNOWN
 
     @cached_property
     def values(self) -> list[Any]:
@@ -61,10 +61,18 @@ class Vocabulary:
         own = dict(zip(self.text, range(len(self)), strict=True))
         return {alias: own[name] for alias, name in self.aliases.items() if name in own} | own
 
+    def _position(self, text: str) -> int:
+        """`7.0` and `7` find each other, unless both are ids."""
+        found = self._positions.get(text)
+        if found is None and (whole := text.removesuffix(".0")).isdecimal():
+            found = self._positions.get(f"{text}.0" if whole == text else whole)
+        return UNKNOWN if found is None else found
+
     def find(self, ids: Iterable[Any]) -> Ints:
         """The position of each id, or UNKNOWN."""
-        position = self._positions.get
-        return np.array([position(id_text(value), UNKNOWN) for value in ids], np.int32)
+        known, position = self._positions, self._position
+        texts = map(id_text, ids)
+        return np.array([known[t] if t in known else position(t) for t in texts], np.int32)
 
     def take(self, positions: Ints) -> pl.Series:
         return take(self.ids, positions)
@@ -78,7 +86,7 @@ class Vocabulary:
 
     def extend(self, other: "Vocabulary") -> "Vocabulary":
         """These ids in their positions, and then the new ones of `other`."""
-        new = self.typed(text for text in other.text if text not in self._positions)
+        new = self.typed(text for text in other.text if text not in self)
         return Vocabulary(
             pl.concat([self.ids.cast(new.dtype), new], rechunk=True),
             {**other.aliases, **self.aliases},

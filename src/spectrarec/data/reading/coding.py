@@ -93,7 +93,7 @@ class Coded:
         return replace(both, codes=np.where(needed, both.codes[rows:], both.codes[:rows]))
 
     def numbers(self, what: str) -> Floats:
-        """[rows], with NaN for a missing value. No list depends on a price, so that only warns."""
+        """[rows], with NaN for a missing value. A price matters little, so a bad one only warns."""
         numbers = as_numbers(self.values)
         if len(unread := self.values.filter(numbers.is_null() & pl.Series(self.counts > 0))):
             message = f"The {what} {unread[0][:40]!r} is not a clear number."
@@ -127,16 +127,15 @@ def as_numbers(text: pl.Series) -> pl.Series:
 
 
 def clean_ids(text: pl.Series) -> pl.Series:
-    """Ids stay as written, but for the spaces around them. `NA` may be a product's code."""
+    """Ids stay as written, but for the spaces around them. `NA` may be a product's code.
+
+    A column of whole numbers loses the `.0` that pandas writes when one of them is missing.
+    """
     text = without_nulls(text, but=["NA"])
     if len(rounded := text.filter(text.str.contains(ROUNDED))):
         raise rounded_ids(rounded[0])
-    if len(floats := text.filter(text.str.contains(r"^\d+\.0$"))):
-        message = (
-            f"Ids such as {floats[0]!r} are kept as written. If they stand for whole numbers, "
-            "export the file again with that column as text."
-        )
-        warnings.warn(message, DataWarning, stacklevel=3)
+    if text.str.ends_with(".0").any() and text.str.contains(r"^(-?\d+(\.0)?|NA)$").all():
+        return text.str.strip_suffix(".0")
     return text
 
 

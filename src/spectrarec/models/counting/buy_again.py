@@ -9,7 +9,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, Events
 from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
-from spectrarec.models.counting import rebuying
+from spectrarec.models.counting import amounts, rebuying
 from spectrarec.options import Options, option
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
@@ -30,7 +30,12 @@ class BuyAgain(Recommender[BuyAgainOptions]):
 
     def index(self, log: EventLog) -> None:
         super().index(log)
-        self._item_features: Floats | None = None  # only the hybrid model needs them
+        self._feature_names = (
+            *rebuying.FEATURES,
+            *(f"{kind}.{name}" for kind in amounts.amount_names(log) for name in amounts.FEATURES),
+        )
+        # Counted when first needed, since only the hybrid model reads them.
+        self._tables: tuple[Floats, list[amounts.Amounts]] | None = None
 
     def memory_per_row(self, k: int) -> int:
         return 1000
@@ -52,24 +57,30 @@ class BuyAgain(Recommender[BuyAgainOptions]):
 
     @property
     def feature_names(self) -> Sequence[str]:
-        return rebuying.FEATURES
+        return self._feature_names
 
     def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
         log = self.log
-        if self._item_features is None:
-            self._item_features = rebuying.item_features(log)
+        if self._tables is None:
+            kinds = [amounts.Amounts.of(log, name) for name in amounts.amount_names(log)]
+            self._tables = rebuying.item_features(log), kinds
+        (of_items, kinds), counts = self._tables, out[: len(rebuying.FEATURES)]
         rebuying.fill(
             context.events,
             context.at,
             log.target_index,
             log.visit_pause,
             context.once(self.score),
-            self._item_features,
+            of_items,
             candidates,
             context.marks,
-            out,
+            counts,
         )
-        np.log1p(out, out=out)
+        np.log1p(counts, out=counts)
+        events, start = log.history.arrays, len(counts)
+        for kind in kinds:
+            rows = out[start : (start := start + len(amounts.FEATURES))]
+            amounts.fill(events, kind, context.users, context.at, candidates, context.marks, rows)
 
 
 @compiled

@@ -16,7 +16,9 @@ from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, scor
 
 _DAYS = (7.0, 30.0, 180.0)  # half-lives
 _VISITS = (2.0, 8.0, 32.0)
-_ITEM_DAYS = (14.0, 120.0)
+_ITEM_DAYS = (2.5, 6.0, 14.0, 120.0)
+_RATES = 2  # rebuying is counted at the longest half-lives alone
+_PERIODS = 32
 _SCALE = 100
 _PRIOR_REPEATS = 2
 FEATURES = (
@@ -25,14 +27,14 @@ FEATURES = (
     *(f"share_of_visits.{visits:.0f}" for visits in _VISITS),
     *("share_since_first", "visits_since", "pause", "pause_spread", "overdue", "item_overdue"),
     *("user_pace", "user_basket", "user_repeat_share"),
-    *(f"item_rebuy_rate.{days:.0f}_days" for days in _ITEM_DAYS),
-    *(f"item_sales.{days:.0f}_days" for days in _ITEM_DAYS),
-    *("item_repeat_share", "item_pause"),
+    *(f"item_rebuy_rate.{days:.0f}_days" for days in _ITEM_DAYS[-_RATES:]),
+    *(f"item_sales.{days:g}_days" for days in _ITEM_DAYS),
+    *("item_repeat_share", "item_burstiness", "item_pause"),
 )
 
 
 def item_features(log: EventLog) -> Floats:
-    """[items, 6]. An item with few buyers is taken to be like the shop's others."""
+    """[items, features]. An item with few buyers is taken to be like the shop's others."""
     sales, repeats, chances, totals = _count(
         log.history.arrays, log.target_index, log.visit_pause, log.newest, len(log.items)
     )
@@ -41,15 +43,27 @@ def item_features(log: EventLog) -> Floats:
         usual = (part.sum(-1, keepdims=True) + 1) / (whole.sum(-1, keepdims=True) + 1)
         return (part + _PRIOR_REPEATS) / (whole + _PRIOR_REPEATS / usual) / usual
 
+    by_period = _by_period(log.history.arrays, log.target_index, *log.time_span, len(log.items))
     bought, bought_again, log_pauses = totals
     usual_pause = log_pauses.sum() / max(bought_again.sum(), 1)
     columns = [
-        *(_SCALE * ratio(repeats, chances)),
+        *(_SCALE * ratio(repeats, chances)[-_RATES:]),
         *(_SCALE * len(log.items) * sales / (sales.sum(1, keepdims=True) + 1e-9)),
         _SCALE * ratio(bought_again, bought),
+        by_period.std(1) / np.sqrt(by_period.mean(1) + 0.1),  # about 1 for steady sales
         np.exp((log_pauses + _PRIOR_REPEATS * usual_pause) / (bought_again + _PRIOR_REPEATS)),
     ]
     return np.stack(columns, 1, dtype=np.float32)
+
+
+@compiled
+def _by_period(events: Events, target: int, oldest: int, newest: int, items: int) -> Floats:
+    """[items, periods]: the purchases in equal parts of the log's time."""
+    counts, length = np.zeros((items, _PERIODS), np.float32), (newest - oldest) // _PERIODS + 1
+    for e, item in enumerate(events.item):
+        if events.behavior[e] == target and oldest <= events.time[e] <= newest:
+            counts[item, (events.time[e] - oldest) // length] += 1
+    return counts
 
 
 @compiled
