@@ -20,6 +20,7 @@ QUICK = {
     **dict.fromkeys(TRAINED, _NEURAL),
     **dict.fromkeys(("pdb4rec", "sasrec", "gru4rec", "fmlp"), _SEQUENTIAL),
     "simgcl": _NEURAL | {"contrast": 0.002},  # in a tiny log, contrast drowns the ranking loss
+    "mb-cgcn": _NEURAL | {"pretraining_epochs": 40},  # in a tiny log, an epoch is one step
     "svd": {"dim": 16},
     "hybrid": {
         "epochs": 3,

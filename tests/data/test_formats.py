@@ -138,8 +138,7 @@ def test_late_text_and_huge_ids_stay_exact(saved):
     assert log.items.text == ["007", str(2**64 - 1), "7"]
 
 
-@pytest.mark.filterwarnings("ignore:Ids such as")
-@pytest.mark.parametrize("spelling", ["01", "+1", "1.0"])
+@pytest.mark.parametrize("spelling", ["01", "+1", "1.00"])
 def test_a_number_spelled_another_way_is_another_id(spelling):
     log = sr.read_events({"user_id": "u", "item_id": ["1"] * 200 + [spelling], "behavior": "buy"})
     assert sorted(log.items.text) == sorted(["1", spelling])

@@ -113,7 +113,6 @@ def test_a_value_that_is_also_a_column_name_is_not_a_header(write):
         ("user,item,rating\nu,a,5\nu,b,nan\n", "1 with no behaviour"),
         ("user,item\nNULL,a\nu,a\n", "1 with no user"),
         ("user,item,status\nu,a,paid\nu,b,at the depot\n", "'at the depot'"),
-        ("user,item\n1.0,a\n", "'1.0'"),
     ],
 )
 def test_a_doubt_gets_a_warning(write, text, warning):

@@ -28,6 +28,16 @@ def test_nextitem_follows_the_direction_of_time():
     assert listed(sr.create("nextitem").fit(log).recommend("v")) == ["c", "a"]
 
 
+def test_rp3beta_is_a_walk_from_item_to_user_to_item(shop):
+    edges = shop.matrix().toarray()
+    users, items = edges.sum(0), edges.sum(1, keepdims=True)
+    walks = (edges / users**0.8).T @ (edges / items / users**0.3)
+    np.fill_diagonal(walks, 0)
+    best = -np.sort(-walks)[:, :5]
+    found = sr.create("rp3beta", neighbors=5).fit(shop).neighbors
+    assert found.score == pytest.approx(best[best > 0] / best[best > 0].mean(), rel=1e-4)
+
+
 def test_trends_are_as_of_the_moment_of_asking():
     early, late = (
         [f"{item}{n} {item} buy {t + n}" for n in range(40)]

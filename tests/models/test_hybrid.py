@@ -134,8 +134,8 @@ def test_where_each_buyer_buys_once_the_sources_still_see_most_purchases(timed):
 
 
 def test_a_disliked_item_is_never_the_reason():
-    users, items = [*"aabbccdd", *range(40)], [*"xyxyxyxy", *"pq" * 20]
-    ratings = {"user_id": [*map(str, users)], "item_id": items, "rating": [5] * 7 + [1] + [5] * 40}
+    users, items = np.arange(100).repeat(2), [*"xy" * 10, *"pq" * 90]
+    ratings = {"user_id": users, "item_id": items, "rating": [1] + [5] * 199}
     model = sr.create("cobought").fit(ratings)
 
     def reason(behavior):

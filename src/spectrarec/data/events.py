@@ -105,9 +105,8 @@ class EventLog:
             return (known.interest | known.negative) & (names == ["all"])
         if not {*names} <= {*self.behaviors, "dislike", "refund"}:
             require_behaviors(names, self.behaviors, "exclude_seen")
-        return np.array([name in names for name in known.names]) | known.of_kind(
-            *{*names} - {*self.behaviors}
-        )
+        named: Mask = np.isin(known.names, names)
+        return named | known.of_kind(*{*names} - {*self.behaviors})
 
     def excluding(self, exclude_seen: Iterable[str] | None = None) -> Self:
         """The same log, with what lists leave out decided: as given, or as the log suggests.

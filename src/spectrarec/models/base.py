@@ -93,8 +93,8 @@ class Recommender(Model[Config]):
         seed, self.curve, self.validation = int(seed), [], {}
         self.horizon = horizon_for(log.net, horizon)
         self.device = choose_device(device, self.trains_with_torch)
-        inputs = (self.name, self.options.model_dump_json(), seed, log, later)
-        inputs += (self.horizon, log.exclude_seen)
+        settings = (self.name, self.options.model_dump_json(), seed, self.horizon, log.exclude_seen)
+        inputs = (*settings, log, later)
         folder = checkpoint_folder(Path(checkpoints), inputs, resume) if checkpoints else None
         run = Run(
             seed,

@@ -25,6 +25,7 @@ MODELS = {
     "cascading-rank": ("graph.cascading_rank", "CascadingRank"),
     "itemknn": ("counting.itemknn", "ItemKNN"),
     "cobought": ("counting.cobought", "CoBought"),
+    "rp3beta": ("counting.rp3beta", "RP3Beta"),
     "nextitem": ("counting.nextitem", "NextItem"),
     "svd": ("counting.svd", "SVD"),
     "trending": ("counting.trending", "Trending"),

@@ -13,6 +13,7 @@ import tomli_w
 from spectrarec.data.reading.reader import read_events, read_related
 from spectrarec.errors import InputError, NumericalError, import_extra
 from spectrarec.evaluation.heldout import HeldOut
+from spectrarec.evaluation.protocols import COMING_DAYS
 from spectrarec.evaluation.statistics import FEWEST_USERS
 from spectrarec.models.registry import create
 from spectrarec.storage.atomic import write_bytes
@@ -97,7 +98,10 @@ def tune(
     given = None if valid is None else read_related(valid, log, "valid")
     experiment = Experiment.of(log, split, test=given, tuning=True)
     if given is None and len(experiment.test.users) < FEWEST_USERS:
-        raise InputError(f"There are too few {log.target!r} events to tell one trial from another.")
+        hint = " --split last holds out one of each user." * (experiment.protocol == COMING_DAYS)
+        raise InputError(
+            f"There are too few {log.target!r} events to tell one trial from another.{hint}"
+        )
     shared = (experiment, model, seed, device)
     search = optuna.create_study(
         direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed)

@@ -105,7 +105,7 @@ class NeighborRecommender(Recommender[Config]):
             self.table.audiences = Audiences.of(self.log, self.of_buyers)
         return self.table.audiences
 
-    def candidates(self, context: Context, constraints: Constraints) -> Scores:
+    def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
         return self._summed(context, self.table.neighbors, _CANDIDATE_EVENTS, _CANDIDATE_NEIGHBORS)
 
     @property

@@ -41,7 +41,8 @@ def item_features(log: EventLog) -> Floats:
 
     def ratio(part: Floats, whole: Floats) -> Floats:
         usual = (part.sum(-1, keepdims=True) + 1) / (whole.sum(-1, keepdims=True) + 1)
-        return (part + _PRIOR_REPEATS) / (whole + _PRIOR_REPEATS / usual) / usual
+        relative: Floats = (part + _PRIOR_REPEATS) / (whole + _PRIOR_REPEATS / usual) / usual
+        return relative
 
     by_period = _by_period(log.history.arrays, log.target_index, *log.time_span, len(log.items))
     bought, bought_again, log_pauses = totals

@@ -4,14 +4,16 @@ from typing import Any, ClassVar, Self
 
 from pydantic import field_validator, model_validator
 
-from spectrarec.errors import listing
+from spectrarec.data.events import EventLog
+from spectrarec.errors import InputError, listing
 from spectrarec.models.base import Recommender
+from spectrarec.models.contract import Model
 from spectrarec.models.registry import create, require_known
 from spectrarec.options import option
 from spectrarec.training.options import LoopOptions
 
 COUNTING_SOURCES = ("recent", "buy-again", "trending", "itemknn", "cobought", "nextitem", "svd")
-DEFAULT_SOURCES = (*COUNTING_SOURCES, "spectramb")
+DEFAULT_SOURCES = (*COUNTING_SOURCES, "rp3beta", "spectramb")
 # As a source, a model gets less time than on its own.
 _AS_SOURCE: dict[str, dict[str, Any]] = {
     "cobought": {"neighbors": 40},
@@ -46,13 +48,14 @@ class HybridOptions(LoopOptions):
 
     preset: str = option(
         "default",
-        "`fast` leaves out SpectraMB, and holds out fewer purchases.",
+        "`fast` leaves out SpectraMB and RP3beta, and holds out fewer purchases.",
         pattern="^(default|fast)$",
     )
     sources: tuple[str, ...] = option(
         DEFAULT_SOURCES,
         "The models that give candidates and features. Those that need timestamps are passed "
-        "over in a log without any, and `buy-again` where nobody rebuys.",
+        "over in a log without any, `rp3beta` where `nextitem` is used, and `buy-again` where "
+        "nobody rebuys.",
         min_length=1,
     )
     source_options: dict[str, dict[str, Any]] = option(
@@ -100,6 +103,20 @@ class HybridOptions(LoopOptions):
         for name in self.sources:
             require_known(name)
         return self
+
+    def sources_for(self, log: EventLog, mostly_touched: bool) -> list[Model[Any]]:
+        """Those that have something to say about this log."""
+        ordered = log.timed and log.history.moments_after.any()
+        sources: list[Model[Any]] = [self.source(name, mostly_touched) for name in self.sources]
+        sources = [source for source in sources if ordered or not source.needs_time]
+        if not sources:
+            raise InputError("Each of the sources needs timestamps, and this log has none.")
+        idle = {
+            "buy-again": not (log.repeats.common or log.lists_repeats) and len(sources) > 1,
+            # A third table of neighbours pays for its time, but a fourth does not.
+            "rp3beta": ordered and "nextitem" in self.sources,
+        }
+        return [s for s in sources if s.name in self.source_options or not idle.get(s.name)]
 
     def source(self, name: str, mostly_touched: bool = False) -> Recommender[Any]:
         usual = _AS_SOURCE.get(name, {}) | (_MOSTLY_TOUCHED.get(name, {}) if mostly_touched else {})

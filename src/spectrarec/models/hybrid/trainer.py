@@ -7,7 +7,6 @@ import numpy as np
 from spectrarec.arrays import Mask
 from spectrarec.data.events import EventLog
 from spectrarec.data.pairs import Pairs
-from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.evaluation.statistics import FEWEST_USERS
 from spectrarec.models.contract import Model
@@ -49,13 +48,7 @@ class HybridTrainer:
         mostly_touched = self._touched_share() >= _MOSTLY_TOUCHED
         # More candidates cost time, and pay only where people buy what they have not touched.
         model.quota = options.candidates or (25 if mostly_touched else 50)
-        ordered = log.timed and log.history.moments_after.any()
-        sources: list[Model[Any]] = [options.source(n, mostly_touched) for n in options.sources]
-        self.sources = [source for source in sources if ordered or not source.needs_time]
-        if not self.sources:
-            raise InputError("Each of the sources needs timestamps, and this log has none.")
-        if not (log.repeats.common or log.lists_repeats) and len(self.sources) > 1:
-            self.sources = [source for source in self.sources if source.name != "buy-again"]
+        self.sources = options.sources_for(log, mostly_touched)
         for source in self.sources:
             source.device = run.device
 
