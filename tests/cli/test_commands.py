@@ -190,9 +190,9 @@ def test_compare_study_and_tune(cli, files):
     assert Path("r.html").read_text().startswith("<!doctype html>")
     assert all(name in cli("study", "--list").out for name in STUDIES)
     assert "without cart" in cli("study", "behaviors", "log.csv", "--seeds", 1, *SMALL[2:]).out
-    tune = ("tune", "log.csv", "--model", "itemknn", "--trials", 3, "--json")
-    assert "--split last" in cli(*tune).err
-    tuned = cli(*tune, "--split", "last").json
+    finished = cli("tune", "log.csv", "--model", "itemknn", "--trials", 3, "--json")
+    assert "each user's last is held out instead" in finished.err
+    tuned = finished.json
     assert (
         cli("train", "log.csv", "--config", "tuned.toml", "--out", "m", "--json").json["options"]
         == tuned["options"]

@@ -93,9 +93,8 @@ def create_app(
             {"item_id": item, "score": score, "rank": rank, "source": ORIGINS[0]}
             for _, item, score, rank in table.rows()
         ]
-        return _list_response(
-            {"items": items, "skipped_items": [], "unknown_items": [], "model": model.trained_at}
-        )
+        reports = dict.fromkeys(("skipped_items", "skipped_behaviors", "unknown_items"), ())
+        return _list_response({"items": items, **reports, "model": model.trained_at})
 
     @app.get("/v1/model", responses=problems(401, 503))
     async def describe() -> dict[str, Any]:

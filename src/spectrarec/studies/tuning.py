@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +12,8 @@ import numpy as np
 import tomli_w
 
 from spectrarec.data.reading.reader import read_events, read_related
-from spectrarec.errors import InputError, NumericalError, import_extra
+from spectrarec.errors import DataWarning, InputError, NumericalError, import_extra
 from spectrarec.evaluation.heldout import HeldOut
-from spectrarec.evaluation.protocols import COMING_DAYS
 from spectrarec.evaluation.statistics import FEWEST_USERS
 from spectrarec.models.registry import create
 from spectrarec.storage.atomic import write_bytes
@@ -98,10 +98,13 @@ def tune(
     given = None if valid is None else read_related(valid, log, "valid")
     experiment = Experiment.of(log, split, test=given, tuning=True)
     if given is None and len(experiment.test.users) < FEWEST_USERS:
-        hint = " --split last holds out one of each user." * (experiment.protocol == COMING_DAYS)
-        raise InputError(
-            f"There are too few {log.target!r} events to tell one trial from another.{hint}"
-        )
+        few = f"There are too few {log.target!r} events"
+        if split == "auto" and log.timed:
+            experiment = Experiment.of(log, "last", tuning=True)
+        if len(experiment.test.users) < FEWEST_USERS:
+            raise InputError(f"{few} to tell one trial from another.")
+        message = f"{few} to split by time, so each user's last is held out instead."
+        warnings.warn(message, DataWarning, stacklevel=2)
     shared = (experiment, model, seed, device)
     search = optuna.create_study(
         direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed)
