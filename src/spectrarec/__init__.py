@@ -15,6 +15,8 @@ from spectrarec.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from spectrarec.data.events import EventLog as EventLog
+    from spectrarec.data.products.catalogue import Catalogue as Catalogue
+    from spectrarec.data.products.reader import read_items as read_items
     from spectrarec.data.reading.reader import read_events as read_events
     from spectrarec.data.simulate import simulate_shop as simulate_shop
     from spectrarec.data.splits import leave_last_out as leave_last_out
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
 _HOMES = {
     "EventLog": "data.events",
     "read_events": "data.reading.reader",
+    "Catalogue": "data.products.catalogue",
+    "read_items": "data.products.reader",
     "simulate_shop": "data.simulate",
     "leave_last_out": "data.splits",
     "random_holdout": "data.splits",

@@ -15,6 +15,7 @@ from spectrarec.data.feedback import Feedback, feedback_of, rejections
 from spectrarec.data.histories import DAY, HOUR, Events, Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines, merged_lines, returned_purchases
+from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.repeats import Repeats, count_repeats
 from spectrarec.data.span import plausible_span
 from spectrarec.errors import InputError
@@ -45,6 +46,7 @@ class EventLog:
     mode: int = 0o666  # the permissions that its files had in common
     dated: bool = True  # false if its times only give the order of the rows
     exclude_seen: tuple[str, ...] | None = None  # what lists leave out; see `excluding`
+    catalogue: Catalogue | None = None  # with a row for each of `items`
     gross: "EventLog | None" = None  # the log whose `net` this is, if they differ
 
     def __len__(self) -> int:
@@ -53,7 +55,7 @@ class EventLog:
     def __repr__(self) -> str:
         return (
             f"{len(self):,} {'simulated ' if self.simulated else ''}events of "
-            f"{len(self.users):,} users on {len(self.items):,} items "
+            f"{len(self.users):,} users on {np.count_nonzero(self.item_events):,} items "
             f"({', '.join(self.behaviors)}; the target is {self.target})"
         )
 
@@ -291,12 +293,24 @@ class EventLog:
             history=history,
             lines=lines,
             mode=self.mode & later.mode,
+            catalogue=self.catalogue and self.catalogue.aligned(items),
         )
 
+    def with_catalogue(self, catalogue: Catalogue) -> Self:
+        """The items that only the catalogue has are appended, so that they can be listed."""
+        items = self.items.extend(catalogue.ids.select(np.flatnonzero(catalogue.described)))
+        mode = self.mode & catalogue.mode
+        return replace(self, items=items, catalogue=catalogue.aligned(items), mode=mode, gross=None)
+
+    @property
+    def item_names(self) -> list[str]:
+        """What a sentence calls each item."""
+        return self.items.text if self.catalogue is None else self.catalogue.titles
+
     def compact(self) -> Self:
-        """The same events, without the users and items that have none."""
+        """The same events, without users and items that have none. The catalogue's items stay."""
         active = self.history.lengths > 0
-        touched = self.item_events > 0
+        touched = (self.item_events > 0) | (self.catalogue.described if self.catalogue else False)
         lines = self.lines and self.lines.compact()
         if active.all() and touched.all():
             return replace(self, lines=lines) if lines else self
@@ -308,7 +322,10 @@ class EventLog:
         )
         users = self.users.select(np.flatnonzero(active))
         items = self.items.select(np.flatnonzero(touched))
-        return replace(self, users=users, items=items, history=history, lines=lines)
+        catalogue = self.catalogue and self.catalogue.aligned(items)
+        return replace(
+            self, users=users, items=items, history=history, lines=lines, catalogue=catalogue
+        )
 
     def to_frame(self) -> pl.DataFrame:
         """The events as a table that `read_events` reads back."""
@@ -330,6 +347,8 @@ class EventLog:
             digest.update(column.astype(np.int64).data)
         if self.returned.any():
             digest.update(self.returned.data)
+        if self.catalogue is not None:
+            digest.update(self.catalogue.fingerprint.encode())
         return digest.hexdigest()[:16]
 
 

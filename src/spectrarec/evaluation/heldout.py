@@ -85,9 +85,14 @@ class HeldOut:
         return self.take(rng.permutation(len(self)) < size)
 
     def request(self, log: EventLog, k: int, **options: Any) -> Request:
-        """For these users' lists. The options are those of `Request.of`."""
+        """For these users' lists. The options are those of `Request.of`.
+
+        Today's stock says nothing about the days in which the purchases were made.
+        """
         options.setdefault("at", self.at)
-        return Request.of(log, self.users, k, events=self.events, **options)
+        return Request.of(
+            log, self.users, k, events=self.events, include_out_of_stock=True, **options
+        )
 
     def excluded(self, context: Context) -> Mask:
         """Marks the held-out pairs that the constraints keep out of the lists."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,12 +12,12 @@ import polars as pl
 from spectrarec.data.events import ITEM, USER, EventLog
 from spectrarec.data.histories import DAY
 from spectrarec.data.horizon import horizon_for
+from spectrarec.data.products.reader import with_items
 from spectrarec.data.reading.reader import read_events, read_related
 from spectrarec.errors import InputError
-from spectrarec.models.contract import Config, Model
+from spectrarec.models.contract import Config
 from spectrarec.models.fitting import checkpoint_folder, training_data
-from spectrarec.models.lists import request_for, similar_items
-from spectrarec.pipeline.answer import answer
+from spectrarec.models.placements import Placements
 from spectrarec.storage.atomic import replacing
 from spectrarec.storage.saved import SavedModel
 from spectrarec.storage.tables import require_own_table
@@ -26,12 +26,10 @@ from spectrarec.training.process_group import ProcessGroup
 from spectrarec.training.run import Epoch, Run, choose_device, torch_scope
 
 
-class Recommender(Model[Config]):
+class Recommender(Placements[Config]):
     """The base of every model. A model's options are its keyword arguments."""
 
     trained_at: str | None = None
-    seed: int | None = None
-    horizon: int | None = None  # in microseconds
 
     def __init_subclass__(cls, **settings: Any) -> None:
         """Show a model's options in `help()`, and in a notebook's tooltip."""
@@ -55,6 +53,7 @@ class Recommender(Model[Config]):
         events: Any,
         valid: Any = None,
         *,
+        items: Any = None,
         horizon: str | timedelta | None = None,
         exclude_seen: str | Iterable[str] | None = None,
         seed: int = 0,
@@ -72,6 +71,8 @@ class Recommender(Model[Config]):
             events: An event log, or anything that `read_events` reads unaided.
             valid: Purchases to stop early on, and not to learn from. Without them, the model
                 holds some out, stops early on them, and then learns from them too.
+            items: A catalogue: a file or a table with a row per product, or what `read_items`
+                gives. It allows filters and titles, and lets products without events be listed.
             horizon: How far ahead the coming days reach, such as "14d". By default it is sized
                 from the log.
             exclude_seen: The behaviours whose items are left out of a user's list, or "all" or
@@ -86,7 +87,7 @@ class Recommender(Model[Config]):
             on_epoch: Called after each epoch, with its loss and validation figure.
             group: The processes that share the training, on a cluster.
         """
-        log = read_events(events).excluding(exclude_seen)
+        log = with_items(read_events(events), items).excluding(exclude_seen)
         later = None if valid is None else read_related(valid, log, "valid")
         self.require_usable(log)
         log, held = training_data(log, later)
@@ -114,64 +115,6 @@ class Recommender(Model[Config]):
             raise
         self.seed, self.trained_at = seed, datetime.now(UTC).isoformat(timespec="milliseconds")
         return self
-
-    def recommend(
-        self,
-        users: Any = None,
-        k: int = 10,
-        *,
-        events: Any = None,
-        allow: Any = None,
-        deny: Any = None,
-        exclude_seen: str | Iterable[str] | None = None,
-        at: str | float | date | None = None,
-        explain: bool = False,
-        threads: int | None = None,
-    ) -> pl.DataFrame:
-        """List the items that each user will buy next.
-
-        Args:
-            users: One id or several. By default, every known user and every user in `events`.
-            k: The most items in a list.
-            events: Fresh events of known users or of guests: a list of dicts with `item_id`,
-                `behavior` and perhaps `user_id` and `timestamp`; or a table or a file.
-            allow: List only these items.
-            deny: Never list these items.
-            exclude_seen: The behaviours whose items are left out of a user's list, or "all" or
-                "none". By default, as was chosen in `fit`.
-            at: The moment of asking: a time, or "last-event" for each user's own latest event.
-                By default, the newest event of the log or of the user's fresh events.
-            explain: Add the column `reason`.
-            threads: The most threads to use.
-
-        Returns:
-            A table of user_id, item_id, score, rank and source.
-        """
-        ids, request = request_for(
-            self.log,
-            users,
-            k,
-            events,
-            allow=allow,
-            deny=deny,
-            exclude_seen=exclude_seen,
-            at=at,
-            explain=explain,
-        )
-        with thread_limit(threads):
-            return answer(self, request).to_frame(ids, self.log.items, explain)
-
-    def similar(self, items: Any, k: int = 10) -> pl.DataFrame:
-        """List the items most like each given one.
-
-        Args:
-            items: One id or several.
-            k: The most items in a list.
-
-        Returns:
-            A table of item_id, similar_item_id, score and rank.
-        """
-        return similar_items(self, items, k)
 
     def export(self, folder: str | Path) -> None:
         """Write vectors whose dot products rank items, for a vector store.

@@ -8,11 +8,12 @@ from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from spectrarec.arrays import Floats, Ints, inverse_root
+from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.counting.nearest import cosine_neighbors
+from spectrarec.models.similar import Substitutes
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
@@ -34,6 +35,7 @@ class Model(ABC, Generic[Config]):
     name: str
     options_type: ClassVar[type[Options]] = Options
     needs_time: ClassVar[bool] = False
+    needs_catalogue: ClassVar[bool] = False
 
     def __init__(self, **options: Any) -> None:
         self.options = cast(Config, self.options_type.parse(options))
@@ -42,6 +44,7 @@ class Model(ABC, Generic[Config]):
         self.validation: dict[str, Any] = {}
         self._log: EventLog | None = None
         self._neighbors: tuple[EventLog, ScoredLists] | None = None
+        self._substitutes: Substitutes | None = None
 
     @property
     def log(self) -> EventLog:
@@ -63,6 +66,8 @@ class Model(ABC, Generic[Config]):
                 "Name the time column with --time-column, or, if the rows are in the order that "
                 "they happened, use --row-order (in Python, row_order=True in read_events)."
             )
+        if self.needs_catalogue and log.catalogue is None:
+            raise InputError(f"The {self.name} model needs a catalogue. Give it with --items FILE.")
 
     def index(self, log: EventLog) -> None:
         """Count a log whose positions are those of any earlier one. No gradient descent."""
@@ -109,12 +114,10 @@ class Model(ABC, Generic[Config]):
         return self._neighbors[1]
 
     def similarity(self, items: Ints) -> Scores:
-        """A row per given item. By default, the cosine between items' sets of users."""
-        touched = self.log.matrix()
-        scale = inverse_root(np.bincount(touched.indices, minlength=touched.shape[1]))
-        product = touched.T.tocsr()[items] @ touched
-        shared = ScoredLists.of(product.indptr, product.indices, product.data)
-        return shared._replace(score=shared.score * scale[items[shared.row]] * scale[shared.item])
+        """A row per given item. By default, from shared users and from the catalogue."""
+        if self._substitutes is None or self._substitutes.log is not self.log:
+            self._substitutes = Substitutes(self.log)
+        return self._substitutes.scores(items)
 
     def vectors(self) -> tuple[Floats, Floats]:
         """[users, dim] and [items, dim], whose dot products rank items."""
@@ -128,7 +131,7 @@ class Model(ABC, Generic[Config]):
 
     def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
         """Scores that include its best items within the constraints; None if it adds none."""
-        return self.score(replace(context, constraints=constraints))
+        return self.score(replace(context, constraints=constraints, caps=None))
 
     @property
     def feature_names(self) -> Sequence[str]:

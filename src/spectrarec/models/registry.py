@@ -28,6 +28,7 @@ MODELS = {
     "rp3beta": ("counting.rp3beta", "RP3Beta"),
     "nextitem": ("counting.nextitem", "NextItem"),
     "svd": ("counting.svd", "SVD"),
+    "content": ("counting.content", "Content"),
     "trending": ("counting.trending", "Trending"),
     "buy-again": ("counting.buy_again", "BuyAgain"),
     "recent": ("counting.recent", "Recent"),

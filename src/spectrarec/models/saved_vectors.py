@@ -10,10 +10,11 @@ from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
 from spectrarec.models.contract import State
 from spectrarec.models.counting.weights import NEWEST_EVENTS, weighted_events
-from spectrarec.models.vectors import ItemVectors, VectorRecommender, weighted_sums
+from spectrarec.models.vectors import ItemVectors, VectorRecommender
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.lists import weighted_sums
 
 _DECAY = 0.5
 

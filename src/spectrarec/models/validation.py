@@ -28,6 +28,7 @@ class Validation:
     cut: Cut
     parts: Mapping[str, HeldOut]  # by protocol; empty if too little can be held out
     at: str | None = None  # LAST_EVENT if `cut` has a moment for each user
+    by_time: bool = False  # whether `cut` holds the log's last horizon
 
     @classmethod
     def of(cls, log: EventLog, horizon: int | None, rng: np.random.Generator) -> Self:
@@ -38,7 +39,7 @@ class Validation:
             if cut.holds.any() and cut.visible.net.is_target.any():
                 parts = {COMING_DAYS: HeldOut.after(cut), LIVE: _live(cut, rng)}
                 if parts := _usable(parts, rng):
-                    return cls(cut, parts)
+                    return cls(cut, parts, by_time=True)
         buyers = len(np.unique(log.history.row[log.is_target]))
         wanted = np.clip(_BUYER_SHARE * buyers, 2 * FEWEST_USERS, _MOST_USERS)
         users = some_buyers(log, min(int(wanted), buyers // 3), rng)

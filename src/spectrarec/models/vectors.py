@@ -94,18 +94,6 @@ class VectorRecommender(Recommender[Config]):
 
 
 @compiled
-def weighted_sums(weights: ScoredLists, table: Floats) -> Floats:
-    """[rows, dim]: the sparse matrix `weights` times `table`, which is [items, dim]."""
-    out = np.zeros((len(weights.offsets) - 1, table.shape[1]), np.float32)
-    for row in range(len(out)):
-        for entry in range(weights.offsets[row], weights.offsets[row + 1]):
-            item, weight = weights.item[entry], weights.score[entry]
-            for d in range(table.shape[1]):
-                out[row, d] += weight * table[item, d]
-    return out
-
-
-@compiled
 def _score_best_sellers(
     users: Floats, items: Floats, best_sellers: Ints, columns: Floats, filters: Ints, allowed: Mask
 ) -> ScoredLists:

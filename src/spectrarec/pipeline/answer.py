@@ -12,7 +12,7 @@ from spectrarec.data.events import ITEM, USER, EventLog
 from spectrarec.data.ids import Vocabulary, take
 from spectrarec.pipeline.constraints import Constraints, excluding
 from spectrarec.pipeline.context import Context
-from spectrarec.pipeline.demotion import demoted_items
+from spectrarec.pipeline.demotion import demoted_items, with_sold_out
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
 from spectrarec.pipeline.reasons import explain
 from spectrarec.pipeline.request import Request
@@ -93,19 +93,29 @@ def blocks(model: Scorer, request: Request) -> list[Request]:
 
 def _answer_block(model: Scorer, request: Request) -> Answer:
     context = Context.of(model.log, request)
-    constraints, demoted = context.constraints, None
-    if context.rejected is not None:
-        demoted = demoted_items(context.rejected, context.history, model.neighbors, context.marks)
+    constraints, demoted = context.constraints, _demoted(model, context)
+    if demoted is not None:
         context.constraints = excluding(constraints, demoted.items, constraints.k, context.marks)
-    if len(context.history.item):
-        # A row without events gets nothing from the model, and so gets the fallback.
-        k = constraints.k if len(context) == 1 else constraints.k * (context.history.lengths > 0)
-        best = top_k(model.score(context), Constraints(k, *context.constraints[1:]))
+    known = context.history if request.cart is None else request.cart
+    if len(known.item):
+        # A row of which nothing is known gets nothing from the model, and so gets the fallback.
+        k = constraints.k if len(context) == 1 else constraints.k * (known.lengths > 0)
+        best = top_k(model.score(context), Constraints(k, *context.constraints[1:]), request.caps)
     else:
         best = ScoredLists.empty(len(context))
-    lists, fallback = with_fallback(best, model.log, constraints, demoted)
+    lists, fallback = with_fallback(best, model.log, constraints, request.caps, demoted)
     reasons: list[str | None] = [None] * len(fallback)
     if np.count_nonzero(request.explain):
         specific = model.reasons(context, lists.items)
         reasons = explain(model.log, context, lists.items, fallback, specific, request.explain)
     return Answer(lists, fallback, reasons)
+
+
+def _demoted(model: Scorer, context: Context) -> ScoredLists | None:
+    """What comes last: what the user rejected, and then given items that are out of stock."""
+    demoted, catalogue = None, model.log.catalogue
+    if context.rejected is not None:
+        demoted = demoted_items(context.rejected, context.history, model.neighbors, context.marks)
+    if context.given is not None and catalogue is not None and len(catalogue.listable):
+        demoted = with_sold_out(demoted, context.given, catalogue.in_stock, context.marks)
+    return demoted

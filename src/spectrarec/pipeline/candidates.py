@@ -23,10 +23,13 @@ def retrieve(sources: Sequence[CandidateSource], context: Context, quota: int) -
     """The user's own items, and `quota` others from each source, or K if that is more.
 
     Own items are candidates whatever the constraints say, because the ranker scores each
-    candidate relative to the rest. The others are only ever items that may be listed.
+    candidate relative to the rest. The others are only ever items that may be listed. Where
+    the items to order are given, there is nothing to search for.
     """
     marks = context.marks
     candidates, others = _own_items(context.events, context.constraints, quota, marks)
+    if context.given is not None:
+        return union(candidates, context.given, marks)
     for source in sources:
         if (scores := source.candidates(context, others)) is not None:
             candidates, finite = _add_best(candidates, as_lists(scores), others, marks)

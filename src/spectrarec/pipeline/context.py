@@ -10,7 +10,9 @@ from spectrarec.arrays import Ints, Mask
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events, Histories
 from spectrarec.jit import item_marks
+from spectrarec.pipeline.caps import Caps
 from spectrarec.pipeline.constraints import Constraints, items_with
+from spectrarec.pipeline.lists import ItemLists, union
 from spectrarec.pipeline.request import Request
 
 Result = TypeVar("Result")
@@ -30,6 +32,9 @@ class Context:
     events: Events  # of `past`
     moments_after: Ints  # of `past`
     marks: Ints  # the `item_marks` of the thread that made this context
+    caps: Caps | None
+    cart: ItemLists | None
+    given: ItemLists | None
     _results: dict[object, Any] = field(default_factory=dict)
 
     @classmethod
@@ -42,6 +47,8 @@ class Context:
             whole, rejected, history, logged = _with_feedback(log, request, logged)
         past = history.until(request.at) if log.timed else history
         excluded = items_with(whole.arrays, request.exclude, len(whole.item), marks)
+        if request.cart is not None:
+            excluded = union(excluded, request.cart, marks)
         constraints = Constraints(request.k, excluded, request.filter, request.allowed)
         return cls(
             request.users,
@@ -55,6 +62,9 @@ class Context:
             past.arrays,
             past.moments_after,
             marks,
+            request.caps,
+            request.cart,
+            request.given,
         )
 
     def __len__(self) -> int:
@@ -65,10 +75,16 @@ class Context:
         """[rows]: whose history holds more than the model's log does."""
         return self.history.lengths > self.logged.lengths
 
-    def once(self, compute: Callable[["Context"], Result]) -> Result:
-        """`compute(self)`, remembered, for what both candidates and features need."""
+    def with_history(self, history: Histories) -> Self:
+        """The same questions, about guests who have just done this."""
+        guests, own = np.full(len(self), -1), (history, history, history, history, None)
+        arrays = history.arrays, history.moments_after, self.marks
+        return type(self)(guests, self.at, *own, self.constraints, *arrays, None, None, None)
+
+    def once(self, compute: Callable[..., Result], *constants: Any) -> Result:
+        """`compute(self, *constants)`, remembered, for what both candidates and features need."""
         if compute not in self._results:
-            self._results[compute] = compute(self)
+            self._results[compute] = compute(self, *constants)
         result: Result = self._results[compute]
         return result
 

@@ -2,10 +2,18 @@
 
 import numpy as np
 
-from spectrarec.arrays import Ints
+from spectrarec.arrays import Ints, Mask
 from spectrarec.data.histories import Events, Histories
 from spectrarec.jit import compiled
-from spectrarec.pipeline.lists import ScoredLists, allocate, trimmed, unmark
+from spectrarec.pipeline.lists import (
+    ItemLists,
+    ScoredLists,
+    allocate,
+    scores_of,
+    trimmed,
+    union,
+    unmark,
+)
 
 DEMOTED_NEIGHBORS = 20
 
@@ -18,6 +26,20 @@ def demoted_items(
     Scores are from 0, for a rejected item, to below 1 for the most distant.
     """
     return _demoted(rejected.arrays, history.arrays, neighbors, marks)
+
+
+def with_sold_out(
+    demoted: ScoredLists | None, given: ItemLists, in_stock: Mask, marks: Ints
+) -> ScoredLists | None:
+    """Adds those of the `given` items that are not in stock, with the lowest score."""
+    if not np.count_nonzero(gone := ~in_stock[given.item]):
+        return demoted
+    sold_out = given.scored(-1).select(gone)
+    if demoted is None:
+        return sold_out
+    both = union(demoted.items, sold_out.items, marks)
+    scores = np.where(in_stock[both.item], scores_of(both, demoted, marks), np.float32(-1))
+    return ScoredLists(*both, scores)
 
 
 @compiled

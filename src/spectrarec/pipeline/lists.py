@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints, Mask, offsets_of, positions_in_row, rows_of
+from spectrarec.arrays import Floats, Ints, Mask, offsets_of, positions_in_row, ranges, rows_of
 from spectrarec.jit import compiled
 
 
@@ -18,10 +18,32 @@ class ItemLists(NamedTuple):
     offsets: Ints  # [rows + 1], int64
     item: Ints  # [entries], int32
 
+    @staticmethod
+    def one(items: Ints) -> "ItemLists":
+        return ItemLists(np.array([0, len(items)]), items.astype(np.int32))
+
+    @staticmethod
+    def stack(parts: "Sequence[ItemLists]") -> "ItemLists":
+        """The rows of all parts, one part after another."""
+        lengths = np.concatenate([part.lengths for part in parts])
+        return ItemLists(offsets_of(lengths), np.concatenate([part.item for part in parts]))
+
+    @property
+    def lengths(self) -> Ints:
+        """[rows]"""
+        return self.offsets[1:] - self.offsets[:-1]
+
     @property
     def row(self) -> Ints:
         """[entries]"""
-        return rows_of(np.diff(self.offsets))
+        return rows_of(self.lengths)
+
+    def take(self, rows: Ints) -> "ItemLists":
+        lengths = self.lengths[rows]
+        return ItemLists(offsets_of(lengths), self.item[ranges(self.offsets[rows], lengths)])
+
+    def scored(self, score: float = 1) -> "ScoredLists":
+        return ScoredLists(*self, np.full(len(self.item), score, np.float32))
 
 
 class ScoredLists(NamedTuple):
@@ -46,11 +68,8 @@ class ScoredLists(NamedTuple):
     def stack(parts: "Sequence[ScoredLists]") -> "ScoredLists":
         """The rows of all parts, one part after another."""
         parts = [ScoredLists.empty(0), *parts]
-        return ScoredLists(
-            offsets_of(np.concatenate([part.lengths for part in parts])),
-            np.concatenate([part.item for part in parts]),
-            np.concatenate([part.score for part in parts]),
-        )
+        scores = np.concatenate([part.score for part in parts])
+        return ScoredLists(*ItemLists.stack([part.items for part in parts]), scores)
 
     @property
     def items(self) -> ItemLists:
@@ -138,6 +157,53 @@ def scores_of(wanted: ItemLists, scores: ScoredLists, marks: Ints) -> Floats:
             if position:
                 out[wanted.offsets[row] + position - 1] = scores.score[entry]
         unmark(marks, row_of(wanted, row))
+    return out
+
+
+@compiled
+def added(first: ScoredLists, second: ScoredLists, marks: Ints) -> ScoredLists:
+    """The sum of two sparse matrices. An item that a row has several times comes out once."""
+    out, size = allocate(len(first.offsets) - 1, len(first.item) + len(second.item)), 0
+    for row in range(len(out.offsets) - 1):
+        start = size
+        for lists in (first, second):
+            for entry in range(lists.offsets[row], lists.offsets[row + 1]):
+                item = lists.item[entry]
+                if not marks[item]:
+                    out.item[size], out.score[size] = item, 0
+                    size += 1
+                    marks[item] = size - start
+                out.score[start + marks[item] - 1] += lists.score[entry]
+        unmark(marks, out.item[start:size])
+        out.offsets[row + 1] = size
+    return trimmed(out)
+
+
+@compiled
+def transposed(lists: ScoredLists, columns: int) -> ScoredLists:
+    out = allocate(columns, len(lists.item))
+    for column in lists.item:
+        out.offsets[column + 1] += 1
+    for column in range(columns):
+        out.offsets[column + 1] += out.offsets[column]
+    free = out.offsets.copy()
+    for row in range(len(lists.offsets) - 1):
+        for entry in range(lists.offsets[row], lists.offsets[row + 1]):
+            column = lists.item[entry]
+            out.item[free[column]], out.score[free[column]] = row, lists.score[entry]
+            free[column] += 1
+    return out
+
+
+@compiled
+def weighted_sums(weights: ScoredLists, table: Floats) -> Floats:
+    """[rows, dim]: the sparse matrix `weights` times `table`, which is [items, dim]."""
+    out = np.zeros((len(weights.offsets) - 1, table.shape[1]), np.float32)
+    for row in range(len(out)):
+        for entry in range(weights.offsets[row], weights.offsets[row + 1]):
+            item, weight = weights.item[entry], weights.score[entry]
+            for d in range(table.shape[1]):
+                out[row, d] += weight * table[item, d]
     return out
 
 

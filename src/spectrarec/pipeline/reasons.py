@@ -44,7 +44,8 @@ def explain(
     strongest = _strongest_behaviors(done.arrays, strength, lists, context.marks)
     phrases = [_phrase(log, name) for name in feedback.names]
     habits = purchase_habits(log, done, context.at, lists, context.marks)
-    leaders = log.recent_best_sellers[: max(int(_BEST_SELLER_SHARE * len(log.items)), 1)]
+    active = np.count_nonzero(log.item_events)
+    leaders = log.recent_best_sellers[: max(int(_BEST_SELLER_SHARE * active), 1)]
     sells_best = np.isin(lists.item, leaders) & (log.buyers[lists.item] > 0)
 
     def reason(

@@ -1,9 +1,10 @@
 """The one request type. Python, the command, HTTP and evaluation all build it with `Request.of`."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
+from itertools import accumulate
 from typing import Any, Final, Self
 
 import numpy as np
@@ -13,14 +14,17 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.reading.times import parse_moment
 from spectrarec.errors import InputError, RequestError
+from spectrarec.pipeline.caps import Caps, caps_for
 from spectrarec.pipeline.constraints import NO_FILTER
+from spectrarec.pipeline.filters import allowed_items
+from spectrarec.pipeline.lists import ItemLists
 
 LAST_EVENT: Final = "last-event"
 
 
 @dataclass(eq=False, slots=True)
 class Request:
-    """A row per list. Each row has its own filters and moment, so any rows can share a request."""
+    """A row per list. Each has its own filters and moment, so rows of one `kind` can share one."""
 
     users: Ints  # [rows]: positions in the model's log, or -1 for a guest
     events: Histories | None  # fresh events, a row per list; behaviours are `feedback.names`
@@ -30,6 +34,9 @@ class Request:
     filter: Ints  # [rows]: a row of `allowed`, or NO_FILTER
     allowed: Mask  # [filters, items]
     explain: Mask  # [rows]
+    caps: Caps | None = None
+    cart: ItemLists | None = None  # for `together`
+    given: ItemLists | None = None  # for `rerank`; each row's filter allows no others
 
     @classmethod
     def of(
@@ -41,13 +48,18 @@ class Request:
         events: Histories | None = None,
         allow: Any = None,
         deny: Any = None,
+        where: Any = None,
+        max_per: Any = None,
+        include_out_of_stock: bool = False,
         exclude_seen: Any = None,
         at: str | float | date | None = None,
         explain: bool = False,
+        cart: ItemLists | None = None,
     ) -> Self:
         """The same question for each of `users`. `Recommender.recommend` describes the options."""
         rows, users = len(users), users.astype(np.int64, copy=False)
-        allowed = _allowed_items(log, allow, deny)
+        ids = (None if each is None else as_list(each) for each in (allow, deny))
+        allowed = allowed_items(log, *ids, where=as_texts(where), any_stock=include_out_of_stock)
         return cls(
             users,
             events,
@@ -57,22 +69,36 @@ class Request:
             np.full(rows, 0 if len(allowed) else NO_FILTER),
             allowed,
             np.full(rows, bool(explain)),
+            None if max_per is None else caps_for(log, max_per),
+            cart,
         )
+
+    @property
+    def kind(self) -> tuple[int, bool, bool]:
+        return id(self.caps), self.cart is None, self.given is None
 
     @classmethod
     def stack(cls, parts: Sequence[Self]) -> Self:
-        """The rows of all parts, one part after another."""
+        """The rows of all parts, which are of one `kind`, one part after another."""
         if len(parts) == 1:
             return parts[0]
-        names = ("users", "at", "k", "exclude", "filter", "allowed", "explain")
-        columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-        filters = np.array([len(part.allowed) for part in parts])
-        earlier = (filters.cumsum() - filters).repeat([*map(len, parts)])
+        names = ("users", "at", "k", "exclude", "filter", "explain")
+        columns: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in names
+        }
+        # Most requests share one filter, that of the stock.
+        filters = {id(part.allowed): part.allowed for part in parts}
+        starts = dict(zip(filters, accumulate(map(len, filters.values()), initial=0), strict=False))
+        earlier = np.repeat([starts[id(part.allowed)] for part in parts], [*map(len, parts)])
         columns["filter"] += earlier * (columns["filter"] != NO_FILTER)
+        columns["allowed"] = np.concatenate([*filters.values()])
+        for name in ("cart", "given"):
+            if getattr(parts[0], name) is not None:
+                columns[name] = ItemLists.stack([getattr(part, name) for part in parts])
         events = None
         if any(part.events for part in parts):
             events = Histories.stack([part.events or Histories.empty(len(part)) for part in parts])
-        return cls(events=events, **columns)
+        return cls(events=events, caps=parts[0].caps, **columns)
 
     def __len__(self) -> int:
         return len(self.users)
@@ -94,6 +120,9 @@ class Request:
             self.filter[rows],
             self.allowed,
             self.explain[rows],
+            self.caps,
+            self.cart and self.cart.take(rows),
+            self.given and self.given.take(rows),
         )
 
 
@@ -120,22 +149,22 @@ def as_list(values: Any) -> list[Any]:
     )
 
 
+def as_texts(values: Any) -> list[Any]:
+    """None, one condition or column name, or any collection of them."""
+    if values is None or isinstance(values, str | Mapping) or not isinstance(values, Iterable):
+        return [] if values is None else [values]
+    return [*values]
+
+
 def checked_k(log: EventLog, k: int) -> int:
     """No list is longer than the catalogue."""
+    return min(checked_count(k), len(log.items))
+
+
+def checked_count(k: int) -> int:
     if isinstance(k, bool) or not isinstance(k, int | np.integer) or k < 1:
         raise RequestError(f"k must be a whole number, at least 1, not {k!r}.", "k")
-    return min(int(k), len(log.items))
-
-
-def _allowed_items(log: EventLog, allow: Any, deny: Any) -> Mask:
-    """[1, items], or [0, items] if nothing is filtered."""
-    if allow is None and deny is None:
-        return np.empty((0, len(log.items)), bool)
-    allowed = np.full(len(log.items) + 1, allow is None)  # unknown ids land in the last slot
-    for ids, state in ((allow, True), (deny, False)):
-        if ids is not None:
-            allowed[log.items.find(as_list(ids))] = state
-    return allowed[None, :-1]
+    return int(k)
 
 
 def _excluded_behaviors(log: EventLog, exclude_seen: Any) -> Mask:

@@ -8,21 +8,42 @@ from spectrarec.arrays import Floats, Ints, Mask, Number
 from spectrarec.data.events import EventLog
 from spectrarec.errors import NumericalError
 from spectrarec.jit import compiled, item_marks
+from spectrarec.pipeline.caps import Caps, has_room, take_room, within_caps
 from spectrarec.pipeline.constraints import NO_FILTER, Constraints, excluding
-from spectrarec.pipeline.lists import ScoredLists, allocate, mark, row_of, trimmed, unmark
+from spectrarec.pipeline.lists import (
+    ItemLists,
+    ScoredLists,
+    allocate,
+    mark,
+    row_of,
+    trimmed,
+    unmark,
+)
 
 # [rows, items] for a model that scores everything; or only some items of each row.
 Scores: TypeAlias = Floats | ScoredLists
 
 _BISECTIONS = 8
+_DEEPER = 8
 _NO_ITEMS = np.empty(0, np.int32)
 
 
-def top_k(scores: Scores, constraints: Constraints) -> ScoredLists:
-    """The best items of each row that the constraints let through, the best first."""
-    best, finite = best_of(as_lists(scores), constraints, item_marks(constraints.items))
-    require_finite(finite)
-    return best
+def top_k(scores: Scores, constraints: Constraints, caps: Caps | None = None) -> ScoredLists:
+    """The best items of each row that the constraints and the caps let through, the best first."""
+    lists, marks = as_lists(scores), item_marks(constraints.items)
+    if caps is None:
+        best, finite = best_of(lists, constraints, marks)
+        require_finite(finite)
+        return best
+    depth = constraints.k * _DEEPER
+    while True:
+        best = top_k(lists, Constraints(depth, *constraints[1:]))
+        kept = within_caps(best, constraints.k, caps)
+        if len(kept.item) == sum(constraints.k.tolist()):
+            return kept
+        if not (short := (kept.lengths < constraints.k) & (best.lengths == depth)).any():
+            return kept
+        depth = np.where(short, depth * _DEEPER, depth)
 
 
 def as_lists(scores: Scores) -> ScoredLists:
@@ -39,21 +60,41 @@ def require_finite(finite: bool) -> None:
         raise NumericalError("The model gave scores that are NaN or infinite. Train it again.")
 
 
-def first_allowed(order: Ints, scores: Floats, constraints: Constraints) -> ScoredLists:
-    """The first items of `order` that each row may list, with their `scores` by item."""
+def first_allowed(
+    order: Ints,
+    scores: Floats,
+    constraints: Constraints,
+    caps: Caps | None = None,
+    listed: ItemLists | None = None,
+) -> ScoredLists:
+    """The first items of `order` that each row may list, with their `scores` by item.
+
+    What is `listed` already counts towards the caps.
+    """
     only = np.zeros(len(constraints.k), np.int64)
-    return first_allowed_of(order[None], scores[None], only, constraints)
+    return first_allowed_of(order[None], scores[None], only, constraints, caps, listed)
 
 
 def first_allowed_of(
-    orders: Ints, scores: Floats, which: Ints, constraints: Constraints
+    orders: Ints,
+    scores: Floats,
+    which: Ints,
+    constraints: Constraints,
+    caps: Caps | None = None,
+    listed: ItemLists | None = None,
 ) -> ScoredLists:
     """`first_allowed` with [orders, items] arrays, of which each row names one in `which`."""
-    return _first_allowed(orders, scores, which, constraints, item_marks(constraints.items))
+    listed = listed or ItemLists(np.zeros(len(which) + 1, np.int64), _NO_ITEMS)
+    marks = item_marks(constraints.items)
+    return _first_allowed(orders, scores, which, constraints, caps, listed, marks)
 
 
 def with_fallback(
-    lists: ScoredLists, log: EventLog, constraints: Constraints, demoted: ScoredLists | None = None
+    lists: ScoredLists,
+    log: EventLog,
+    constraints: Constraints,
+    caps: Caps | None,
+    demoted: ScoredLists | None,
 ) -> tuple[ScoredLists, Mask]:
     """Fill short lists with what sells now, and mark the entries that were added.
 
@@ -64,10 +105,15 @@ def with_fallback(
     marks = item_marks(constraints.items)
     missing = excluding(constraints, lists.items, constraints.k - lists.lengths, marks)
     others = missing if demoted is None else excluding(missing, demoted.items, missing.k, marks)
-    added = first_allowed(log.recent_best_sellers, log.recent_popularity, others)
+    added = first_allowed(log.recent_best_sellers, log.recent_popularity, others, caps, lists.items)
     if demoted is not None:
-        added, _ = _append(added, top_k(demoted, missing._replace(k=missing.k - added.lengths)))
-    return _append(lists, added)
+        added, _ = _append(added, top_k(demoted, missing._replace(k=demoted.lengths)))
+    full, is_added = _append(lists, added)
+    if demoted is None:
+        return full, is_added
+    full = full if caps is None else within_caps(full, constraints.k, caps)
+    full = full.select(full.rank <= constraints.k[full.row])
+    return full, full.rank > lists.lengths[full.row]
 
 
 @compiled
@@ -153,23 +199,41 @@ def best_of(lists: ScoredLists, constraints: Constraints, marks: Ints) -> tuple[
 
 @compiled
 def _first_allowed(
-    orders: Ints, scores: Floats, which: Ints, constraints: Constraints, marks: Ints
+    orders: Ints,
+    scores: Floats,
+    which: Ints,
+    constraints: Constraints,
+    caps: Caps | None,
+    listed: ItemLists,
+    marks: Ints,
 ) -> ScoredLists:
     total = size = 0
     for k in constraints.k:
         total += min(k, orders.shape[1])
     out = allocate(len(which), total)
+    if caps is not None:
+        room = caps.most.copy()
     for row, order in enumerate(which):
         own_filter, full = constraints.filter[row], size + constraints.k[row]
         mark(marks, constraints.excluded, row)
+        if caps is not None:
+            take_room(caps, room, row_of(listed, row), 1)
         for item in orders[order]:
             if size == full:
                 break
-            if not marks[item] and (
-                own_filter == NO_FILTER or constraints.allowed[own_filter, item]
-            ):
-                out.item[size], out.score[size] = item, scores[order, item]
+            if (own_filter != NO_FILTER and not constraints.allowed[own_filter, item]) or marks[
+                item
+            ]:
+                continue
+            out.item[size], out.score[size] = item, scores[order, item]
+            if caps is None:
                 size += 1
+            elif has_room(caps, room, item):
+                take_room(caps, room, out.item[size : size + 1], 1)
+                size += 1
+        if caps is not None:
+            take_room(caps, room, row_of(listed, row), -1)
+            take_room(caps, room, out.item[out.offsets[row] : size], -1)
         unmark(marks, row_of(constraints.excluded, row))
         out.offsets[row + 1] = size
     return trimmed(out)

@@ -23,7 +23,8 @@ MANIFEST = "manifest.json"
 CHECKPOINTS = ".checkpoints"
 _LOCK = ".saving"
 _CLUTTER = (".gitkeep", ".keep", ".gitignore", ".DS_Store", "Thumbs.db", "desktop.ini")
-_PART = r"(?:users|aliases|items|orders|events|weights)-[0-9a-f]{16}\.(?:json|parquet|safetensors)"
+_STEMS = "users|aliases|items|orders|events|weights|catalogue"
+_PART = rf"(?:{_STEMS})-[0-9a-f]{{16}}\.(?:json|parquet|safetensors)"
 _OUR_FILE = re.compile(rf"{_PART}|\.(?:{_PART}|{MANIFEST})\.[0-9a-f]+\.partial")
 
 

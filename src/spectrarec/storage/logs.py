@@ -1,5 +1,6 @@
 """The event log inside a saved model, which needs it to know what each user has seen."""
 
+import io
 import json
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,6 +16,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events, Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines
+from spectrarec.data.products.catalogue import Catalogue
 
 
 def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
@@ -43,6 +45,13 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
     parts["events.safetensors"] = safetensors.numpy.save({**arrays, **lines.arrays})
     if log.users.aliases:
         parts["aliases.json"] = json.dumps(log.users.aliases, ensure_ascii=False).encode()
+    if (catalogue := log.catalogue) is not None:
+        description["catalogue"] = dict(catalogue.roles)
+        # The shop's columns are nested, so that none can clash with these.
+        flags = {"in_stock": catalogue.in_stock, "described": catalogue.described}
+        table = pl.DataFrame({"cells": catalogue.table.to_struct(), **flags})
+        table.write_parquet(content := io.BytesIO())
+        parts["catalogue.parquet"] = content.getvalue()
     return description, parts
 
 
@@ -73,6 +82,11 @@ def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes], mode: in
         rules=BehaviorRules.parse(description["rules"]),
         simulated=description["simulated"],
     )
+    if "catalogue" in description:
+        table = pl.read_parquet(parts["catalogue.parquet"]).rechunk()
+        in_stock, described = (table[n].to_numpy(writable=True) for n in ("in_stock", "described"))
+        cells, roles = table["cells"].struct.unnest(), description["catalogue"]
+        log = replace(log, catalogue=Catalogue(log.items, cells, roles, in_stock, described, mode))
     # Format 1 always left bought items out, and a saved model's lists must not change unasked.
     if manifest["version"] == 1:
         return log.excluding((log.target, "dislike", "refund"))

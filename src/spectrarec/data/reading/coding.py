@@ -139,6 +139,12 @@ def clean_ids(text: pl.Series) -> pl.Series:
     return text
 
 
+def column_ids(column: pl.Series) -> pl.Series:
+    """A whole column of ids: integers stay integers, and anything else becomes clean text."""
+    ids = exact_ids(column)
+    return clean_ids(ids) if ids.dtype == pl.String else ids
+
+
 def rounded_ids(example: str) -> InputError:
     return InputError(
         f"Ids such as {example!r} were rounded by a spreadsheet, so different ids may now "

@@ -22,14 +22,18 @@ from spectrarec.errors import InputError
 _SEPARATORS = "\t;|,: "  # in order of preference, where several fit
 _HEAD_BYTES = 1 << 18
 _OVERFLOW = ["#overflow 1", "#overflow 2"]
-_MOVIELENS = ["user_id", "item_id", "rating", "timestamp"]
+# MovieLens's files have no header, and a separator of two characters.
+_MOVIELENS = {
+    r"\d+::\d+::[\d.]+(::\d+)?": ["user_id", "item_id", "rating", "timestamp"],
+    r"\d+::.+ \(\d{4}\)::[^:]*": ["item_id", "title", "genres"],
+}
 
 
 def read_delimited(text: Text, first_block: bytes, options: ReadOptions) -> Table:
     head = first_block[: first_block.find(b"\n", _HEAD_BYTES) + 1 or None]
     lines = head.decode().split("\n")[:-1]
-    if re.fullmatch(r"\d+::\d+::[\d.]+(::\d+)?", lines[0]):  # MovieLens's two-character separator
-        layout = _Layout("\t", 0, _MOVIELENS[: lines[0].count("::") + 1])
+    if names := next((n for form, n in _MOVIELENS.items() if re.fullmatch(form, lines[0])), None):
+        layout = _Layout("\t", 0, names[: lines[0].count("::") + 1])
         return layout.table(lambda: (b.replace(b"::", b"\t") for b in text.blocks()), True, [])
     loose = [_loose_cells(line) for line in lines[:TOP_ROWS]]
     header = find_header(loose, options)

@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from spectrarec.data.reading.delimited import read_delimited
+from spectrarec.data.reading.feeds import NAMESPACE, feed_table
 from spectrarec.data.reading.names import (
     TOP_ROWS,
     find_header,
@@ -40,8 +41,10 @@ def text_table(opener: Opener, options: ReadOptions) -> Table:
         raise NotEventsError("The file is empty.")
     if b"\0" in opening:
         raise InputError("It is not text, or is UTF-16 without a mark: try --encoding utf-16-le.")
+    if opening.startswith(b"<") and NAMESPACE in opening:
+        return feed_table(b"".join(text.blocks()).decode())
     if opening.startswith((b"version https://git-lfs", b"<!", b"<?", b"<html")):
-        raise NotEventsError("It is not an event log, but a web page, XML or a Git LFS pointer.")
+        raise NotEventsError("It is not a table, but a web page, XML or a Git LFS pointer.")
     encoding = text.encoding or "ASCII"
     if re.match(rb"\[\s*\{|\{ *\n", opening):
         table = json_lines(Text(partial(io.BytesIO, as_json_lines(b"".join(text.blocks()))), None))

@@ -55,7 +55,7 @@ def find_header(rows: Sequence[Sequence[str]], options: ReadOptions) -> int | No
     """The row with the most column names that are usual or were given, if any has one."""
     if options.header == "no":
         return None
-    given = (options.column_for(role) for role in USUAL_NAMES)
+    given = (*map(options.column_for, USUAL_NAMES), *options.expected_names())
     known = _KNOWN | {plain_name(name) for name in given if name and not name.isdigit()} - {"none"}
     counts = [len({plain_name(cell) for cell in row} & known) for row in rows[:TOP_ROWS]]
     if not any(counts):

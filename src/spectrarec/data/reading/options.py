@@ -42,6 +42,10 @@ class ReadOptions(BehaviorRules):
         given: str | None = getattr(self, f"{role}_column", None)
         return given
 
+    def expected_names(self) -> list[str]:
+        """What a header may hold, beside the names that event logs have."""
+        return []
+
     @field_validator(
         "target",
         *(f"{role}_column" for role in ("user", "item", "behavior", "time", "rating")),

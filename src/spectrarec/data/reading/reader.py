@@ -37,7 +37,7 @@ def read_events(source: Any, target: str | None = None, **options: Any) -> Event
         reading = read(source.to_frame(), ReadOptions.parse(options))
         log = require_target(reading)
         return replace(
-            log,
+            log if source.catalogue is None else log.with_catalogue(source.catalogue),
             users=Vocabulary(log.users.ids, source.users.aliases),
             columns=source.columns,
             mode=source.mode,

@@ -30,9 +30,9 @@ class ItemKNN(NeighborRecommender[ItemKNNOptions]):
     def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
         weights, k1, b = interest(log), self.options.k1, self.options.b
         touched = np.diff(weights.indptr)
-        rarity = np.log1p(weights.shape[1] / (1 + touched))[rows_of(touched)]
+        rarity = np.log1p(np.count_nonzero(log.item_events) / (1 + touched))[rows_of(touched)]
         length = np.bincount(weights.indices, weights.data, weights.shape[1])
-        damping = k1 * (1 - b + b * length / length.mean())[weights.indices]
+        damping = k1 * (1 - b + b * length / length[length > 0].mean())[weights.indices]
         weights.data = (rarity * weights.data * (k1 + 1) / (weights.data + damping)).astype(
             np.float32
         )

@@ -22,9 +22,17 @@ def cosine_neighbors(log: EventLog, count: int) -> ScoredLists:
 
 
 def nearest_neighbors(left: ScoredLists, right: ScoredLists, count: int) -> ScoredLists:
+    """`largest_products`, scaled to a mean of 1."""
+    table = largest_products(left, right, count)
+    if len(table.score):
+        table.score[:] /= table.score.mean()
+    return table
+
+
+def largest_products(left: ScoredLists, right: ScoredLists, count: int) -> ScoredLists:
     """The `count` largest entries off the diagonal in each row of `left @ right`, largest first.
 
-    The product, [items, items], is never held whole. Scores are scaled to a mean of 1.
+    The product, [items, items], is never held whole.
     """
     items = len(left.offsets) - 1
 
@@ -34,10 +42,7 @@ def nearest_neighbors(left: ScoredLists, right: ScoredLists, count: int) -> Scor
         return top_k(product(part, right, items, items, item_marks(items)), others)
 
     sizes = _product_sizes(left, right, items, items) + 1
-    table = ScoredLists.stack(parallel_map(block, batches_within(sizes, _ENTRIES_PER_BLOCK)))
-    if len(table.score):
-        table.score[:] /= table.score.mean()
-    return table
+    return ScoredLists.stack(parallel_map(block, batches_within(sizes, _ENTRIES_PER_BLOCK)))
 
 
 @compiled

@@ -21,12 +21,11 @@ from spectrarec.models.counting.weights import (
     from_csr,
     weighted_events,
 )
-from spectrarec.models.vectors import weighted_sums
 from spectrarec.options import option
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import copy_item_features
-from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, unmark
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, unmark, weighted_sums
 from spectrarec.pipeline.selection import Scores
 
 if TYPE_CHECKING:
@@ -96,9 +95,8 @@ class NeighborRecommender(Recommender[Config]):
         anchors = telling_anchors(
             events, self.table.neighbors, self._audiences(), lists, context.marks
         )
-        return [
-            self.phrase(log.items.text[item]) if item >= 0 else None for item in anchors.tolist()
-        ]
+        names = log.item_names
+        return [self.phrase(names[item]) if item >= 0 else None for item in anchors.tolist()]
 
     def _audiences(self) -> Audiences:
         if self.table.audiences is None:

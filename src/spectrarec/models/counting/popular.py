@@ -19,7 +19,8 @@ class Popular(Recommender[Options]):
         return 2 * k
 
     def score(self, context: Context) -> Scores:
-        return first_allowed(self.log.best_sellers, self.log.popularity, context.constraints)
+        log = self.log
+        return first_allowed(log.best_sellers, log.popularity, context.constraints, context.caps)
 
     def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
         out[0] = np.arcsinh(1000 * self.log.popularity[candidates.item])

@@ -119,7 +119,7 @@ def _shares(
     for row, moment in enumerate(at):
         start, end = lists.offsets[row], lists.offsets[row + 1]
         counted = np.zeros(end - start, np.int64)  # the oldest visit so far with the candidate
-        visit = purchases = repeats = own = previous = 0
+        visit = purchases = previous = 0
         totals[:] = 0
         mark(marks, lists, row)
         for e in range(events.offsets[row + 1] - 1, events.offsets[row] - 1, -1):  # newest first
@@ -140,7 +140,6 @@ def _shares(
                     out[h, c] += _SCALE * weights[h]
                 out[shares, c] += 1
                 out[shares + 1, c] = out[shares + 1, c] if counted[position] else visit
-                own, repeats = own + 1, repeats + (counted[position] > 0)
                 counted[position] = visit
         unmark(marks, row_of(lists, row))
         for c in range(start, end):
@@ -150,7 +149,13 @@ def _shares(
                 out[shares, c] *= _SCALE / (counted[c - start] + 1)
         out[-3, start:end] = _SCALE * totals[1]
         out[-2, start:end] = purchases / max(visit, 1)
-        out[-1, start:end] = _SCALE * repeats / (own + 1)
+        repeats = 0
+        for e in range(events.offsets[row], events.offsets[row + 1]):
+            if events.behavior[e] == target:
+                repeats += marks[events.item[e]]
+                marks[events.item[e]] = 1
+        unmark(marks, events.item[events.offsets[row] : events.offsets[row + 1]])
+        out[-1, start:end] = _SCALE * repeats / (purchases + 1)
 
 
 @compiled

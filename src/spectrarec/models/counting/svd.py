@@ -9,6 +9,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
 from spectrarec.models.contract import State
+from spectrarec.models.counting.term_index import TermIndex
 from spectrarec.models.counting.weights import (
     NEWEST_EVENTS,
     DecayOptions,
@@ -17,13 +18,14 @@ from spectrarec.models.counting.weights import (
     interest,
     normalized,
 )
-from spectrarec.models.vectors import ItemVectors, VectorRecommender, weighted_sums
+from spectrarec.models.vectors import ItemVectors, VectorRecommender
 from spectrarec.options import option
 from spectrarec.pipeline.context import Context
-from spectrarec.pipeline.lists import ScoredLists
+from spectrarec.pipeline.lists import ScoredLists, weighted_sums
 from spectrarec.threads import parallel_map, thread_limit
 
 _ITERATIONS = 4
+_FEW = 3  # events
 _EDGES_PER_BLOCK = 200_000
 
 
@@ -52,6 +54,8 @@ class SVD(VectorRecommender[SVDOptions]):
         for _ in range(_ITERATIONS):
             basis = _orthonormal(smoothed(smoothed(basis)))
         found = ItemVectors(smoothed(basis))
+        if log.catalogue is not None:
+            found = _with_content(log, found)
         # Longer vectors for items that sell, so that a dot product leans towards them.
         scale = ((1 + log.buyers) ** 0.1 / found.lengths).astype(np.float32)
         self.restore(log, {"items": found.rows * scale[:, None]})
@@ -84,6 +88,13 @@ class SVD(VectorRecommender[SVDOptions]):
     @property
     def feature_names(self) -> Sequence[str]:
         return self._feature_names
+
+
+def _with_content(log: EventLog, found: ItemVectors) -> ItemVectors:
+    """The fewer events an item has, the more it takes after the items that are described alike."""
+    own, trust = found.rows / found.lengths[:, None], log.item_events / (log.item_events + _FEW)
+    like = ItemVectors(TermIndex.of(log).smoothed(own, np.minimum(log.item_events, 1)))
+    return ItemVectors(own * trust[:, None] + like.rows * ((1 - trust) / like.lengths)[:, None])
 
 
 def _multiply(matrix: ScoredLists, dense: Floats) -> Floats:

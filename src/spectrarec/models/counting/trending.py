@@ -10,6 +10,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
 from spectrarec.options import Options, option
+from spectrarec.pipeline.caps import Caps
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
@@ -80,10 +81,10 @@ class Trending(Recommender[TrendingOptions]):
         return 2 * k
 
     def score(self, context: Context) -> Scores:
-        return self._best_sellers(context.at, context.constraints)
+        return self._best_sellers(context.at, context.constraints, context.caps)
 
     def candidates(self, context: Context, constraints: Constraints) -> Scores:
-        return self._best_sellers(context.at, constraints)
+        return self._best_sellers(context.at, constraints, None)
 
     @property
     def feature_names(self) -> Sequence[str]:
@@ -101,7 +102,7 @@ class Trending(Recommender[TrendingOptions]):
         )
         np.log1p(out, out=out)
 
-    def _best_sellers(self, at: Ints, constraints: Constraints) -> ScoredLists:
+    def _best_sellers(self, at: Ints, constraints: Constraints, caps: Caps | None) -> ScoredLists:
         """Each row gets the newest snapshot that ends by its moment."""
         line, items = self.sales, len(self.log.items)
         snapshots = self._snapshot_ends.searchsorted(at, "right")
@@ -112,7 +113,7 @@ class Trending(Recommender[TrendingOptions]):
             self._scores[number] = lately + ever / (ever.max() + 1)
             self._orders[number] = np.argsort(-self._scores[number], kind="stable")
             self._filled.add(number)
-        return first_allowed_of(self._orders, self._scores, snapshots, constraints)
+        return first_allowed_of(self._orders, self._scores, snapshots, constraints, caps)
 
 
 @compiled

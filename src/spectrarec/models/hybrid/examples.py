@@ -1,7 +1,7 @@
 """Building the ranker's training set: sources see a fold's visible events, and labels follow."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -39,10 +39,14 @@ class ExampleBuilder:
         plan: Plan,
         stopping: Mask,
         rng: np.random.Generator,
+        on_time_split: Callable[[Hybrid, EventLog], None] = lambda model, later: None,
     ) -> None:
-        """The lists of the `stopping` [users] hold only what the model's lists may hold."""
+        """The lists of the `stopping` [users] hold only what the model's lists may hold.
+
+        `on_time_split` is given the model of each such fold, and the purchases that follow.
+        """
         self.model, self.sources, self.log, self.plan, self.rng = model, sources, log, plan, rng
-        self.stopping = stopping
+        self.stopping, self.on_time_split = stopping, on_time_split
         lists = min(sum(len(fold.held) for folds in plan for fold in folds), model.options.examples)
         self.list_size = int(np.clip(_CANDIDATES // lists, *_LIST_SIZES))
         self._last: tuple[Fold, Hybrid] | None = None
@@ -118,4 +122,6 @@ class ExampleBuilder:
 
         model.assemble(visible, [*map(indexed, sources)], None)
         self._last = fold, model
+        if fold.horizon is not None:
+            self.on_time_split(model, self.log.select(fold.horizon))
         return model

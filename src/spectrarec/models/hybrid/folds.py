@@ -39,6 +39,7 @@ class Fold:
     discovery: Mask
     # Neural sources train once, so they take part only in folds whose labels they never saw.
     neural: bool = False
+    horizon: Mask | None = None  # [events]: where one moment cuts the log, all purchases after it
 
 
 class Plan(NamedTuple):
@@ -66,6 +67,8 @@ def plan_folds(
     )
     by_time = _time_splits(log, earlier, horizon) if horizon else iter(())
     latest = [replace(_fold(validation.cut, validation.at), neural=True)]
+    if validation.by_time:
+        latest[0] = replace(latest[0], horizon=validation.cut.holds)
     if ordered and validation.parts and validation.at is None:
         # The same cuts by user, of the purchases that the validation holds.
         everything = np.ones(len(log), bool)
@@ -138,4 +141,4 @@ def _time_splits(log: EventLog, earlier: Mask, horizon: int) -> Iterator[Fold]:
             return
         cut = cut_at(log, end - horizon + 1, until=end)
         if len((fold := _fold(Cut(log, cut.keeps & earlier, cut.holds & earlier), None)).held):
-            yield fold
+            yield replace(fold, horizon=cut.holds & earlier)

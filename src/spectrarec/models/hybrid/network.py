@@ -1,6 +1,7 @@
 """The ranker in torch, for training. `pipeline.ranker` answers with the weights learned here."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import torch
@@ -10,6 +11,10 @@ from torch.nn import functional
 from spectrarec.arrays import Ints
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.pipeline.ranker import CLIP, Weights
+from spectrarec.threads import thread_limit
+from spectrarec.training.loop import train
+from spectrarec.training.options import LoopOptions
+from spectrarec.training.run import Epoch, Run
 from spectrarec.training.sampling import shuffled_batches
 
 _SAMPLED_CANDIDATES = 100_000
@@ -31,6 +36,14 @@ class RankerNetwork(nn.Module):
         self.own, self.pool = nn.Linear(narrow, narrow), nn.Linear(narrow, narrow, bias=False)
         self.first_score = nn.Parameter(0.1 * torch.randn(narrow))
         self.correction = nn.Parameter(torch.zeros(narrow))
+
+    @classmethod
+    def scaled_to(cls, examples: TrainingSet, width: int, device: str) -> Self:
+        """A new network. The examples' features are standardised in place."""
+        network = cls(examples.features.shape[2], width)
+        network.fit_scaling(examples)
+        network.standardize(examples.features)
+        return network.to(device)
 
     def fit_scaling(self, examples: TrainingSet) -> None:
         """Find each feature's mean and deviation."""
@@ -100,3 +113,15 @@ class RankerObjective:
         """The mean log chance of the held-out purchases: far less noisy than a ranking metric."""
         parts = np.split(self.lists, range(_LISTS_PER_BLOCK, len(self.lists), _LISTS_PER_BLOCK))
         return -sum(self.loss(part).item() * len(part) for part in parts) / len(self.lists)
+
+
+def train_ranker(
+    objective: RankerObjective, stopping: RankerObjective | None, options: LoopOptions, run: Run
+) -> list[Epoch]:
+    """The weight decay is divided by the number of lists."""
+    decay = options.weight_decay / len(objective.lists)
+    options = options.model_copy(update={"weight_decay": decay})
+    validate = stopping.likelihood if stopping and len(stopping.lists) else None
+    # Its steps are too small to share: threads would wait for each other at every one.
+    with thread_limit(1):
+        return train(objective, options, run, validate, "log-likelihood")

@@ -12,7 +12,16 @@ from spectrarec.models.registry import create, require_known
 from spectrarec.options import option
 from spectrarec.training.options import LoopOptions
 
-COUNTING_SOURCES = ("recent", "buy-again", "trending", "itemknn", "cobought", "nextitem", "svd")
+COUNTING_SOURCES = (
+    "recent",
+    "buy-again",
+    "trending",
+    "itemknn",
+    "cobought",
+    "nextitem",
+    "svd",
+    "content",
+)
 DEFAULT_SOURCES = (*COUNTING_SOURCES, "rp3beta", "spectramb")
 # As a source, a model gets less time than on its own.
 _AS_SOURCE: dict[str, dict[str, Any]] = {
@@ -54,8 +63,8 @@ class HybridOptions(LoopOptions):
     sources: tuple[str, ...] = option(
         DEFAULT_SOURCES,
         "The models that give candidates and features. Those that need timestamps are passed "
-        "over in a log without any, `rp3beta` where `nextitem` is used, and `buy-again` where "
-        "nobody rebuys.",
+        "over in a log without any, `content` without a catalogue, `rp3beta` where `nextitem` is "
+        "used, and `buy-again` where nobody rebuys.",
         min_length=1,
     )
     source_options: dict[str, dict[str, Any]] = option(
@@ -76,6 +85,11 @@ class HybridOptions(LoopOptions):
     )
     examples: int = option(
         30_000, "Hold out purchases until the ranker has about this many lists to learn from.", ge=1
+    )
+    placements: bool = option(
+        True,
+        "Learn `together` and `audience` too. Without, `together` only counts orders, and "
+        "`audience` learns when it is first asked.",
     )
 
     @model_validator(mode="before")
@@ -109,8 +123,9 @@ class HybridOptions(LoopOptions):
         ordered = log.timed and log.history.moments_after.any()
         sources: list[Model[Any]] = [self.source(name, mostly_touched) for name in self.sources]
         sources = [source for source in sources if ordered or not source.needs_time]
+        sources = [source for source in sources if log.catalogue or not source.needs_catalogue]
         if not sources:
-            raise InputError("Each of the sources needs timestamps, and this log has none.")
+            raise InputError("Each of the sources needs timestamps or a catalogue that is missing.")
         idle = {
             "buy-again": not (log.repeats.common or log.lists_repeats) and len(sources) > 1,
             # A third table of neighbours pays for its time, but a fourth does not.

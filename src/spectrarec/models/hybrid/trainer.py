@@ -9,19 +9,20 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.pairs import Pairs
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.evaluation.statistics import FEWEST_USERS
+from spectrarec.models.audience.trainer import AudienceTrainer
 from spectrarec.models.contract import Model
 from spectrarec.models.hybrid.examples import ExampleBuilder
 from spectrarec.models.hybrid.folds import plan_folds
 from spectrarec.models.hybrid.model import Hybrid
-from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective
+from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective, train_ranker
 from spectrarec.models.hybrid.shrinkage import shrunk
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.neural import NeuralRecommender
 from spectrarec.models.registry import create
+from spectrarec.models.together.same_order import SameOrder
+from spectrarec.models.together.trainer import CartTrainer
 from spectrarec.models.validation import Validation, simple_rules
 from spectrarec.pipeline.ranker import Ranker
-from spectrarec.threads import thread_limit
-from spectrarec.training.loop import train
 from spectrarec.training.run import Epoch, Run
 
 _STOPPING_USERS = 4000
@@ -51,16 +52,15 @@ class HybridTrainer:
         self.sources = options.sources_for(log, mostly_touched)
         for source in self.sources:
             source.device = run.device
+        self.carts = CartTrainer(run.within("together"))
+        self.audience = AudienceTrainer(run.within("audience"), run.horizon or 0)
 
     def train(self) -> None:
         if (examples := self._training_set()) is None:
             self._use_a_simple_rule()
             return
         self.run.seed_torch("weights")
-        self.network = RankerNetwork(len(self.builder.feature_names), self.options.width)
-        self.network.fit_scaling(examples)
-        self.network.standardize(examples.features)
-        self.network.to(self.run.device)
+        self.network = RankerNetwork.scaled_to(examples, self.options.width, self.run.device)
         apart = self.builder.stopping[examples.users.numpy()]
         curve = self._train_ranker(
             "ranker", self._objective(examples, ~apart), self._objective(examples, apart)
@@ -71,6 +71,20 @@ class HybridTrainer:
         curve += self._train_on_all(examples)
         self.model.ranker = self._ranker(examples)
         self.model.curve = [epoch for source in self.sources for epoch in source.curve] + curve
+        self._train_other_placements()
+
+    def _draw_for_other_placements(self, model: Hybrid, later: EventLog) -> None:
+        """From a fold that is cut by time, while its sources are at hand."""
+        if self.options.placements and self.log.dated:
+            self.carts.add(model, model.sources, later)
+            self.audience.add(model, model.sources, later)
+
+    def _train_other_placements(self) -> None:
+        if (ranker := self.carts.train(self.options)) is not None:
+            (same_order := SameOrder()).index(self.log)
+            self.model.use_cart_ranker(same_order, ranker)
+        if (weights := self.audience.train()) is not None:
+            self.model.use_audience(weights)
 
     def _training_set(self) -> TrainingSet | None:
         """From the folds before the validation. None if there are too few lists to learn from."""
@@ -87,6 +101,7 @@ class HybridTrainer:
             self.plan,
             stopping,
             self.run.rng("lists"),
+            self._draw_for_other_placements,
         )
         if not (parts := [*self.builder.from_folds()]):
             return None
@@ -187,9 +202,5 @@ class HybridTrainer:
         validation: RankerObjective | None = None,
         **changes: Any,
     ) -> list[Epoch]:
-        decay = self.options.weight_decay / len(objective.lists)
-        options = self.options.model_copy(update={"weight_decay": decay, **changes})
-        validate = validation.likelihood if validation and len(validation.lists) else None
-        # Its steps are too small to share: threads would wait for each other at every one.
-        with thread_limit(1):
-            return train(objective, options, self.run.within(stage), validate, "log-likelihood")
+        options = self.options.model_copy(update=changes)
+        return train_ranker(objective, validation, options, self.run.within(stage))

@@ -1,0 +1,1 @@
+"""The catalogue: a shop's product table, and how its exports are read."""

@@ -1,0 +1,1 @@
+"""What completes a cart."""
