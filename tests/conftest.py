@@ -9,7 +9,7 @@ import torch
 import spectrarec as sr
 from spectrarec.cli.main import main
 from spectrarec.threads import limit_new_pools
-from tests.support import quick
+from tests.support import boutique, quick
 
 # The tests themselves run in parallel.
 limit_new_pools(1)
@@ -30,6 +30,13 @@ def split(shop):
 def trained(split):
     """Each model is trained once. Tests must not change it."""
     return functools.cache(lambda name: quick(name).fit(split.before_test))
+
+
+@pytest.fixture(scope="session")
+def stocked():
+    """The default model, with orders and a catalogue."""
+    log, items = boutique()
+    return quick("hybrid", epochs=8, examples=3000).fit(log, items=items)
 
 
 @pytest.fixture(scope="session")

@@ -31,7 +31,45 @@ QUICK = {
 
 
 def quick(name, **options):
-    return sr.create(name, **QUICK.get(name, {}) | options)
+    model = sr.create(name, **QUICK.get(name, {}) | options)
+    if model.needs_catalogue:
+        fit = model.fit
+        model.fit = lambda log, *rest, **how: fit(log, *rest, items=titled(log), **how)
+    return model
+
+
+def titled(log):
+    """A catalogue in which each item's title is its id."""
+    return {"item_id": log.items.text, "title": log.items.text}
+
+
+@functools.cache
+def boutique():
+    """Simulated orders and their catalogue. Each user keeps to one of eight shelves, each shelf
+    has a product without events, and whoever buys a lamp buys its bulb."""
+    rng, rows = np.random.default_rng(0), []
+    shelves = ("tea", "coffee", "soap", "socks", "seeds", "pens", "jam", "wool")
+    for user in range(500):
+        shelf, pace = shelves[user % 8], (4, 40)[user % 3 == 0]
+        for number, day in enumerate(np.cumsum(rng.exponential(pace, 60))):
+            items = [f"{shelf}-{n}" for n in rng.choice(30, rng.integers(1, 4), replace=False)]
+            items += [f"{part}-{user * number % 7}" for part in ("lamp", "bulb")] * (
+                number % 5 == 4
+            )
+            time = 1_700_000_000 + int(86_400 * day)
+            rows += [(f"u{user}", item, time, f"{user}/{number}") for item in items if day < 140]
+    events = pl.DataFrame(rows, ["user_id", "item_id", "timestamp", "order_id"], orient="row")
+    ids = [f"{shelf}-{n}" for shelf in shelves for n in [*range(30), "new"]]
+    ids += [f"{part}-{n}" for part in ("lamp", "bulb") for n in range(7)]
+    items = pl.DataFrame({"item_id": ids}).with_row_index("n")
+    return sr.read_events(events), items.select(
+        "item_id",
+        title=pl.format("{} no{}", pl.col("item_id").str.extract(r"\w+", 0), "n"),
+        category=pl.col("item_id").str.extract(r"\w+", 0),
+        brand=pl.format("brand {}", pl.col("n") % 5),
+        price=pl.col("n") % 20 + 0.5,
+        stock=pl.when(pl.col("item_id").str.ends_with("-13")).then(0).otherwise(9),
+    )
 
 
 def log_of(*rows, **options):

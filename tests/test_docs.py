@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import polars as pl
 import pytest
 
 import spectrarec as sr
@@ -26,6 +27,9 @@ def pages_with(language):
 def files(cli, trained):
     split = sr.leave_last_out(sr.simulate_shop(users=200, items=100, events_per_user=25))
     split.before_test.to_frame().write_csv("events.csv")
+    ids = pl.DataFrame({"item_id": split.before_test.items.ids}).with_row_index("price")
+    shelf = pl.col("item_id").str.extract(r"\w+", 0)
+    ids.with_columns(title="item_id", category=shelf).write_csv("products.csv")
     split.test.to_frame().write_csv("test.csv")
     trained("hybrid").save("model")
 

@@ -10,7 +10,8 @@ from spectrarec import errors
 from spectrarec.models.registry import MODELS, model_class
 
 FUNCTIONS = [each for name in dir(sr) if inspect.isfunction(each := getattr(sr, name))]
-METHODS = [getattr(sr.Hybrid, name) for name in ("fit", "recommend", "similar", "export", "save")]
+PLACEMENTS = ("recommend", "similar", "together", "rerank", "audience")
+METHODS = [getattr(sr.Hybrid, name) for name in ("fit", *PLACEMENTS, "export", "save")]
 
 
 @pytest.mark.parametrize("function", FUNCTIONS + METHODS, ids=lambda function: function.__name__)

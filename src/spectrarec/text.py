@@ -1,11 +1,12 @@
 """Tables as plain text."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 _WIDEST = 10_000  # a narrow terminal wraps a long line itself; no cell is ever cut short
 
 
-def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int = 1) -> str:
+def format_table(header: Sequence[str], rows: Iterable[Iterable[str]], left: int = 1) -> str:
     """The first `left` columns are aligned left, and the others right."""
     from rich.console import Console
     from rich.table import Column, Table
@@ -16,7 +17,8 @@ def format_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int
     ]
     table = Table(*columns, box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*map(Text, row))  # as Text, so that an id is never read as markup
+        # As Text, an id is never read as markup; nor may a title steer the terminal.
+        table.add_row(*(Text(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", cell)) for cell in row))
     console = Console(width=_WIDEST, color_system=None, force_jupyter=False)
     with console.capture() as captured:
         console.print(table)

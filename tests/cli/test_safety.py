@@ -83,11 +83,13 @@ def test_unknown_ids_and_parameters_are_reported_in_python_and_over_http(model):
     assert answer.json()["unknown_items"] == ["D", "902"]
     for method, path in (
         ("GET", "users/ann/recommendations"),
-        ("GET", "items/A/similar"),
+        ("POST", "together"),
+        ("POST", "rerank"),
         ("POST", "recommend"),
     ):
         answer = client.request(method, f"/v1/{path}?deny=B")
         assert (answer.status_code, answer.json()["field"]) == (422, "deny")
+    assert client.get("/v1/items/A/similar?denied=B").json()["field"] == "denied"
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 
 import spectrarec as sr
+from spectrarec.models.audience.trainer import AudienceTrainer
 from spectrarec.models.counting.neighbors import NeighborRecommender
 from spectrarec.models.counting.svd import SVD
 from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.hybrid.examples import ExampleBuilder
 from spectrarec.models.neural import NeuralRecommender
-from tests.support import QUICK, quick, random_log, untimed
+from spectrarec.models.together.trainer import CartTrainer
+from tests.support import QUICK, grocer, quick, random_log, untimed
 
 LEAKS = {
     "neighbours": (NeighborRecommender, "index"),
@@ -42,12 +44,12 @@ def test_no_source_has_seen_a_label(shop, timed, leak, monkeypatch):
         trained_on[self.name] = visible
         train(self, visible, *rest)
 
-    def checking_draw(self, model, held, discovery):
+    def checking_draw(self, model, held, *rest):
         labels = held.users[held.truth.row] * len(log.items) + held.truth.item
         logs = [model.log, *(source.log for source in model.sources)]
         logs += [trained_on[source.name] for source in model.sources if source.name in trained_on]
         seen.extend((purchases(each)[labels] == purchases(log)[labels]).any() for each in logs)
-        return draw(self, model, held, discovery)
+        return draw(self, model, held, *rest)
 
     monkeypatch.setattr(NeuralRecommender, "train_from_scratch", noting_train)
     monkeypatch.setattr(ExampleBuilder, "from_held_out", checking_draw)
@@ -57,6 +59,20 @@ def test_no_source_has_seen_a_label(shop, timed, leak, monkeypatch):
     assert len(trained_on) == 1 + timed
     assert len(seen) > 20
     assert any(seen) == bool(leak)
+
+
+def test_carts_and_audiences_are_learned_from_what_their_sources_have_not_seen(monkeypatch):
+    gaps = []
+
+    def check(self, model, sources, later):
+        newest = max(each.log.history.time.max() for each in (model, *sources))
+        gaps.append(later.history.time.min() - newest)
+
+    monkeypatch.setattr(CartTrainer, "add", check)
+    monkeypatch.setattr(AudienceTrainer, "add", check)
+    quick("hybrid", epochs=1).fit(grocer())
+    assert len(gaps) >= 4
+    assert min(gaps) > 0
 
 
 @both_logs

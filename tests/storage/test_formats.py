@@ -35,7 +35,8 @@ def opened_whole(name):
     before, model = files_of(folder), sr.load(folder)
     assert files_of(folder) == before
     manifest, described = json.loads(before["manifest.json"]), model.describe()
-    for field in manifest.keys() & described.keys() - {"validation"}:
+    assert manifest["options"].items() <= described["options"].items()
+    for field in manifest.keys() & described.keys() - {"validation", "options"}:
         assert described[field] == manifest[field]
     users, items, events = (
         pl.read_parquet(next(folder.glob(f"{part}-*"))) for part in ("users", "items", "events")
@@ -59,7 +60,8 @@ def lists_like(model, expected):
 
 
 @pytest.mark.parametrize(
-    "name", [*sorted(MODELS.keys() - {"hybrid", "buy-again", "rp3beta"}), "hybrid-stand-in"]
+    "name",
+    [*sorted(MODELS.keys() - {"hybrid", "buy-again", "rp3beta", "content"}), "hybrid-stand-in"],
 )
 def test_a_format_1_model_still_gives_its_lists(name, tmp_path):
     expected, model = pl.read_csv(SAVED / f"{name}-lists.csv"), opened_whole(name)

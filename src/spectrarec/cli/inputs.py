@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from spectrarec.cli.output import tell
+from spectrarec.cli.params import pairs
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import InputError, listing
 
@@ -12,7 +13,12 @@ if TYPE_CHECKING:
     from spectrarec.data.events import EventLog
 
 
-def read_log(files: list[Path], reading: ReadOptions) -> "EventLog":
+def read_log(
+    files: list[Path],
+    reading: ReadOptions,
+    items: Path | None = None,
+    item_columns: list[str] | None = None,
+) -> "EventLog":
     from spectrarec.data.reading.reader import read, require_target
     from spectrarec.data.summary import stray_times
 
@@ -40,7 +46,32 @@ def read_log(files: list[Path], reading: ReadOptions) -> "EventLog":
     if strays := stray_times(log):
         tell(f"Note: {strays}")
     tell(f"Read {log}.")
+    log = with_catalogue(log, reading, items, item_columns)
+    if log.catalogue is not None:
+        tell(catalogue_text(log.catalogue.summary(log.item_events > 0)))
     return log
+
+
+def with_catalogue(
+    log: "EventLog", reading: ReadOptions, items: Path | None, columns: list[str] | None
+) -> "EventLog":
+    if items is None:
+        if columns:
+            raise InputError("--items-column is about the catalogue. Give that with --items FILE.")
+        return log
+    from spectrarec.data.products.reader import read_items, with_items
+
+    named = pairs(columns, "--items-column", "ROLE=NAME")
+    return with_items(log, read_items(items, log, columns=named, encoding=reading.encoding))
+
+
+def catalogue_text(summary: dict[str, Any]) -> str:
+    columns = ", ".join(f"{role} = {name}" for role, name in summary["columns"].items())
+    return (
+        f"The catalogue has {summary['items']:,} items ({columns}). Without events: "
+        f"{summary['only_in_catalogue']:,}. Out of stock: {summary['out_of_stock']:,}. "
+        f"In the log alone: {summary['only_in_log']:,}."
+    )
 
 
 def read_part(

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
+from spectrarec.cli.inputs import catalogue_text, with_catalogue
 from spectrarec.cli.output import print_json, print_table
-from spectrarec.cli.params import AsJson, Files, with_reading_options
+from spectrarec.cli.params import AsJson, Files, ItemColumns, Items, with_reading_options
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import listing
 
@@ -12,12 +13,20 @@ _COUNTS_AS = {"negative": " (counts against the item)", "impression": " (not a t
 
 
 @with_reading_options()
-def inspect(files: Files, reading: ReadOptions, as_json: AsJson = False) -> None:
+def inspect(
+    files: Files,
+    reading: ReadOptions,
+    items: Items = None,
+    item_columns: ItemColumns = None,
+    as_json: AsJson = False,
+) -> None:
     """Show how event files are read, and what would hurt training."""
     from spectrarec.data.reading.reader import read
     from spectrarec.data.summary import inspection
 
-    found = inspection(read(files, reading))
+    result = read(files, reading)
+    found, log = inspection(result), with_catalogue(result.log, reading, items, item_columns)
+    found["catalogue"] = log.catalogue and log.catalogue.summary(log.item_events > 0)
     if as_json:
         return print_json(found)
     for file in found["files"]:
@@ -33,6 +42,8 @@ def inspect(files: Files, reading: ReadOptions, as_json: AsJson = False) -> None
     )
     if found["time_span"]:
         print("From {} to {}".format(*found["time_span"]))
+    if found["catalogue"]:
+        print(catalogue_text(found["catalogue"]))
     print()
     funnel = [
         (

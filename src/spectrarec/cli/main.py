@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
-from spectrarec.cli import demo, inspect, lists, migrate, serve, studies, train
+from spectrarec.cli import demo, evaluate, inspect, migrate, placements, serve, studies, train
 from spectrarec.cli.output import tell
 from spectrarec.errors import DataWarning, SpectrarecError
 from spectrarec.version import __version__
@@ -24,10 +24,13 @@ for command in (
     demo.demo,
     inspect.inspect,
     train.train,
-    lists.recommend,
-    lists.similar,
-    lists.evaluate,
-    lists.export,
+    placements.recommend,
+    placements.similar,
+    placements.together,
+    placements.rerank,
+    placements.audience,
+    evaluate.evaluate,
+    evaluate.export,
     studies.compare,
     studies.study,
     studies.tune,

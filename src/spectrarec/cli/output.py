@@ -12,6 +12,8 @@ from spectrarec.text import format_table
 if TYPE_CHECKING:
     import polars as pl
 
+_MOST_ROWS_ALIGNED = 2000
+
 
 def tell(message: str) -> None:
     print(message, file=sys.stderr)
@@ -25,6 +27,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], left: int 
     print(textwrap.indent(format_table(header, rows, left), "  "))
 
 
+def is_for_reading(out: Path | None, as_json: bool) -> bool:
+    """Whether a person will read the table, and not a program."""
+    return out.suffix.lower() == ".xlsx" if out else sys.stdout.isatty() and not as_json
+
+
 def deliver(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
     from spectrarec.storage.tables import as_plain_text, write_table
 
@@ -33,8 +40,22 @@ def deliver(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
         tell(f"Wrote {table.height:,} rows to {out}.")
     elif as_json:
         print(table.write_json())
+    elif is_for_reading(out, as_json) and table.height <= _MOST_ROWS_ALIGNED:
+        print(format_table(table.columns, (map(_cell, r) for r in table.rows()), table.width))
     else:
         print(as_plain_text(table).write_csv(), end="", flush=True)
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else str(round(value, 3)) if isinstance(value, float) else str(value)
+
+
+def require_table_output(out: Path | None, inputs: Iterable[Path | None]) -> None:
+    from spectrarec.storage.tables import require_table_path
+
+    if out is not None:
+        require_table_path(out)
+        require_apart(out, inputs)
 
 
 def require_apart(out: Path | None, inputs: Iterable[Path | None]) -> None:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import json
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any, get_origin
 
@@ -56,7 +56,45 @@ Workers = Annotated[
 ]
 RayAddress = Annotated[str | None, typer.Option(help="Use this Ray cluster, not a local one.")]
 
+Items = Annotated[
+    Path | None, typer.Option(help="The catalogue: a product table with any columns.")
+]
+ItemColumns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--items-column",
+        metavar="ROLE=NAME",
+        help="The catalogue's column for id, title, description, category, brand, tags, price "
+        "or stock; or none. Repeatable.",
+    ),
+]
+
 Command = Callable[..., None]
+SET_BY_MODEL = ("target", *BehaviorRules.model_fields)
+
+
+def gathering(kind: Callable[..., Any], name: str) -> Callable[[Command], Command]:
+    """Give a command the parameters of `kind`, and pass it what they make as `name`."""
+    added = inspect.signature(kind).parameters.values()
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def wrapper(**arguments: Any) -> None:
+            gathered = kind(**{p.name: arguments.pop(p.name) for p in added})
+            command(**{name: gathered}, **arguments)
+
+        return _with_parameters(wrapper, name, added)
+
+    return decorate
+
+
+def _with_parameters(wrapper: Command, name: str, added: Iterable[inspect.Parameter]) -> Command:
+    """With others in place of the parameter `name`. Typer reads both of these attributes."""
+    own = [p for p in inspect.signature(wrapper).parameters.values() if p.name != name]
+    parameters = [*own, *(p.replace(kind=inspect.Parameter.KEYWORD_ONLY) for p in added)]
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
+    return wrapper
 
 
 def with_reading_options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
@@ -89,17 +127,11 @@ def with_reading_options(*, without: tuple[str, ...] = ()) -> Callable[[Command]
         def wrapper(**arguments: Any) -> None:
             given = {name: value for name in fields if (value := arguments.pop(name)) is not None}
             if "rename" in given:
-                given["rename"] = dict(
-                    _pair(text, "--rename", "OLD=NEW") for text in given["rename"]
-                )
+                given["rename"] = pairs(given["rename"], "--rename", "OLD=NEW")
             command(reading=ReadOptions.parse(given), **arguments)
 
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
         rules_last = sorted(fields, key=lambda name: name in BehaviorRules.model_fields)
-        parameters = [*own, *map(flag, rules_last)]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {p.name: p.annotation for p in parameters}
-        return wrapper
+        return _with_parameters(wrapper, "reading", map(flag, rules_last))
 
     return decorate
 
@@ -122,6 +154,10 @@ def model_options(settings: list[str] | None, config: Path | None = None) -> dic
         except ValueError:
             section[name] = text
     return options
+
+
+def pairs(texts: list[str] | None, flag: str, form: str) -> dict[str, str]:
+    return dict(_pair(text, flag, form) for text in texts or ())
 
 
 def _pair(text: str, flag: str, form: str) -> tuple[str, str]:

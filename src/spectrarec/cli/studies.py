@@ -39,6 +39,8 @@ def compare(
     model: Annotated[
         list[str] | None, typer.Option(help="Repeatable. Default: hybrid and the simple rules.")
     ] = None,
+    items: params.Items = None,
+    item_columns: params.ItemColumns = None,
     valid: params.Valid = None,
     test: Test = None,
     split: Split = "auto",
@@ -58,8 +60,9 @@ def compare(
     from spectrarec.models.validation import simple_rules
     from spectrarec.studies import compare as library
 
-    _check_outputs(report, out, [*files, valid, test])
-    log, data = _data(files, reading, valid, test, exclude_seen)
+    _check_outputs(report, out, [*files, items, valid, test])
+    log = read_log(files, reading, items, item_columns)
+    data = _data(log, files, reading, valid, test, exclude_seen)
     models = model or ["hybrid", *simple_rules(log.excluding(exclude_seen))]
     options = params.model_options(settings)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
@@ -105,7 +108,8 @@ def study(
 
     library.study_named(name)
     _check_outputs(report, out, [*files, valid, test])
-    log, data = _data(files, reading, valid, test, exclude_seen)
+    log = read_log(files, reading)
+    data = _data(log, files, reading, valid, test, exclude_seen)
     options = params.model_options(settings)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         how = {"split": split, "seeds": seeds, "runs": runs, "device": device, **data}
@@ -121,6 +125,8 @@ def tune(
     out: Annotated[Path, typer.Option(help="The TOML file for train --config.")] = Path(
         "tuned.toml"
     ),
+    items: params.Items = None,
+    item_columns: params.ItemColumns = None,
     valid: params.Valid = None,
     split: Split = "auto",
     exclude_seen: params.ExcludeSeen = None,
@@ -148,8 +154,8 @@ def tune(
         tell(f"Trial {trial['number']}: {outcome}  {values}")
 
     require_table_path(out, (".toml",))
-    require_apart(out, [*files, valid])
-    log = read_log(files, reading)
+    require_apart(out, [*files, items, valid])
+    log = read_log(files, reading, items, item_columns)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         tuned = tuning.tune(
             log,
@@ -211,16 +217,16 @@ def _check_outputs(report: Path | None, out: Path | None, inputs: list[Path | No
 
 
 def _data(
+    log: Any,
     files: list[Path],
     reading: ReadOptions,
     valid: Path | None,
     test: Path | None,
     exclude_seen: list[str] | None,
-) -> tuple[Any, dict[str, Any]]:
-    log = read_log(files, reading)
+) -> dict[str, Any]:
     parts = {
         name: read_part(name, given, files, log, reading)
         for name, given in (("valid", valid), ("test", test))
     }
     command = shlex.join(["spectrarec", *sys.argv[1:]])
-    return log, {**parts, "exclude_seen": exclude_seen, "progress": True, "command": command}
+    return {**parts, "exclude_seen": exclude_seen, "progress": True, "command": command}

@@ -21,6 +21,8 @@ def train(
     files: params.Files,
     reading: ReadOptions,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the model in.")],
+    items: params.Items = None,
+    item_columns: params.ItemColumns = None,
     model: Annotated[
         str | None, typer.Option(help=f"One of {', '.join(MODELS)}. Default: {DEFAULT_MODEL}.")
     ] = None,
@@ -53,7 +55,7 @@ def train(
     options = params.model_options(settings, config)
     in_config = options.pop("model", DEFAULT_MODEL)
     trained = create(model or in_config, **options)
-    log = read_log(files, reading)
+    log = read_log(files, reading, items, item_columns)
     held = read_part("valid", valid, files, log, reading)
     how: dict[str, Any] = {"seed": seed, "device": device, "resume": resume}
     how |= {"horizon": horizon, "exclude_seen": exclude_seen}

@@ -11,6 +11,7 @@ from spectrarec.models.base import Recommender
 from spectrarec.models.registry import model_class
 from spectrarec.pipeline.answer import Answer, answer
 from spectrarec.pipeline.request import Request
+from spectrarec.pipeline.shown import shown_columns, with_shown
 from spectrarec.storage.atomic import replacing
 from spectrarec.storage.saved import SavedModel
 
@@ -26,18 +27,19 @@ def write_lists(
     request: Request,
     path: Path,
     device: str = "auto",
+    show: Any = None,
 ) -> int:
     """Returns the number of rows. Shards pass through disk, so the lists need not fit in memory."""
     size = min(len(request) // (_SHARDS_PER_WORKER * cluster.workers) + 1, _MOST_USERS_PER_SHARD)
     tasks = [(shard, device) for shard in request.split(size) or [request]]
-    explain, written = bool(request.explain.any()), 0
+    explain, written, shown = bool(request.explain.any()), 0, shown_columns(model.log, show)
     with replacing(path) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
         files = [Path(scratch) / f"{index}.parquet" for index in range(len(tasks))]
         for index, found in cluster(
             _rank, model.to_saved(), tasks, cluster.gpus_per_worker(device)
         ):
             table = found.to_frame(users.slice(index * size, size), model.log.items, explain)
-            table.write_parquet(files[index])
+            with_shown(table, shown, found.lists.item).write_parquet(files[index])
             written += table.height
         pl.scan_parquet(files, glob=False).sink_parquet(draft)
     return written

@@ -132,7 +132,7 @@ class Recommender(Placements[Config]):
 
     def describe(self) -> dict[str, Any]:
         """What the model is, what it learned from, and how it did on validation."""
-        log = self.log
+        log, catalogue = self.log, self.log.catalogue
         return {
             "model": self.name,
             "options": self.options.model_dump(mode="json"),
@@ -141,6 +141,7 @@ class Recommender(Placements[Config]):
             "events": len(self.events),
             "users": len(self.log.users),
             "items": len(self.log.items),
+            "catalogue": catalogue and catalogue.summary(self.events.item_events > 0),
             "behaviors": list(self.log.behaviors),
             "target": self.log.target,
             "simulated": self.log.simulated,

@@ -16,15 +16,13 @@ from spectrarec.data.reading.carts import CART, read_carts
 from spectrarec.data.reading.fresh import Record, read_fresh
 from spectrarec.errors import DataWarning, InputError, listing
 from spectrarec.models.contract import Model
-from spectrarec.pipeline.answer import answer
+from spectrarec.pipeline.answer import ORIGIN_COLUMN, answer
 from spectrarec.pipeline.fresh import FreshEvent, fresh_histories
 from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.request import Request, as_list
-from spectrarec.pipeline.rerank import RERANK_ORIGINS, Reranking
+from spectrarec.pipeline.rerank import UNKNOWN_REASON, Reranking
 from spectrarec.pipeline.shown import shown_columns, with_shown
 from spectrarec.pipeline.similar import similar_lists
-
-_ORIGINS = pl.Series("source", RERANK_ORIGINS)
 
 
 def checked(method: str, options: Mapping[str, Any], known: type) -> dict[str, Any]:
@@ -206,10 +204,10 @@ def rerank_table(
         (log.items.typed([*ids, *unknown]) if unknown else ids).alias(ITEM),
         pl.Series("score", score),
         pl.Series("rank", np.arange(1, len(item) + 1)),
-        take(_ORIGINS, origin),
+        take(ORIGIN_COLUMN, origin),
     ]
     if options.get("explain"):
-        reasons = [*listed.reasons, *["unknown to the model"] * len(unknown)][: len(item)]
+        reasons = [*listed.reasons, *[UNKNOWN_REASON] * len(unknown)][: len(item)]
         columns.append(pl.Series("reason", reasons, pl.String))
     table = owner.new_from_index(0, len(item)).to_frame(USER).hstack(columns, in_place=True)
     return with_shown(table, shown, item)

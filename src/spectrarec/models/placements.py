@@ -183,11 +183,9 @@ class Placements(Model[Config]):
     def cart_model(self) -> "Together":
         """What answers `together`. Unless training has left one, it counts the orders now."""
         from spectrarec.models.together.model import Together
-        from spectrarec.models.together.same_order import SameOrder
 
         if self._together is None or self._together.log is not self.log:
-            (same_order := SameOrder()).index(self.log)
-            self._together = Together(self, same_order)
+            self._together = Together(self)
         return self._together
 
     @property

@@ -1,8 +1,10 @@
 """Substitutes: items that the same people choose, and that the catalogue describes alike."""
 
+from functools import cached_property
+
 import numpy as np
 
-from spectrarec.arrays import Ints, positions_in_row
+from spectrarec.arrays import Floats, Ints, positions_in_row
 from spectrarec.data.events import EventLog
 from spectrarec.jit import item_marks
 from spectrarec.models.counting.nearest import product
@@ -13,6 +15,7 @@ from spectrarec.pipeline.lists import ItemLists, ScoredLists, added, transposed
 _MOST_USERS = 2000  # of an item: an even sample of them tells as much as all
 _SHRINKAGE = 10  # users; two items that one person chose are not yet alike
 _CONTENT_WEIGHT = 0.25
+_SALES_POWER = 0.05
 
 
 class Substitutes:
@@ -55,7 +58,16 @@ class Substitutes:
         if self.content is None:
             return chosen
         alike = self.content.cosines(items)
-        return added(chosen, alike._replace(score=alike.score * np.float32(_CONTENT_WEIGHT)), marks)
+        return added(chosen, alike._replace(score=alike.score * self._alive[alike.item]), marks)
+
+    @cached_property
+    def _alive(self) -> Floats:
+        """[items]: the weight of content. Of items described alike, one that sells is best."""
+        sales, new = self.log.recent_popularity, self.log.item_events == 0
+        usual, good = np.quantile(sales[~new], [0.5, 0.9])
+        lean = np.clip(np.where(new, usual, sales) / good, 1e-3, 1) ** _SALES_POWER
+        weights: Floats = (_CONTENT_WEIGHT * lean).astype(np.float32)
+        return weights
 
 
 def _chance_share(breadth: Ints) -> float:

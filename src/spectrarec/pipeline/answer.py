@@ -19,8 +19,9 @@ from spectrarec.pipeline.request import Request
 from spectrarec.pipeline.selection import Scores, top_k, with_fallback
 from spectrarec.threads import parallel_map
 
-ORIGINS = ("model", "popular-fallback")  # the values of a list's `source` column
-_ORIGINS = pl.Series("source", ORIGINS)
+# The values of a list's `source` column. Only `rerank` gives the last two.
+ORIGINS = ("model", "popular-fallback", "out-of-stock", "unknown")
+ORIGIN_COLUMN = pl.Series("source", ORIGINS)
 _BLOCK_SIZE = 2_000_000  # numbers, so that a block stays in the processor's cache
 _MOST_ROWS = 4096
 
@@ -56,7 +57,7 @@ class Answer:
             )
         else:
             user, rank = take(users, lists.row), pl.Series("rank", lists.rank)
-            origin = take(_ORIGINS, self.fallback.view(np.uint8))
+            origin = take(ORIGIN_COLUMN, self.fallback.view(np.uint8))
         columns = [
             items.take(lists.item).alias(ITEM),
             pl.Series("score", lists.score),
@@ -71,7 +72,7 @@ class Answer:
 @lru_cache(maxsize=64)
 def _plain_columns(length: int) -> tuple[pl.Series, pl.Series]:
     """The ranks and origins of one list that needed no fallback."""
-    return pl.Series("rank", np.arange(1, length + 1)), _ORIGINS.new_from_index(0, length)
+    return pl.Series("rank", np.arange(1, length + 1)), ORIGIN_COLUMN.new_from_index(0, length)
 
 
 def answer(model: Scorer, request: Request) -> Answer:

@@ -1,5 +1,6 @@
 """Caps: the most items in a list that may share a category, a brand or any other value."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -34,6 +35,17 @@ def caps_for(log: EventLog, max_per: Any) -> Caps | None:
             raise RequestError(message, "max_per")
         wanted.append((column_of(log, str(name), "max_per"), min(int(most), len(log.items))))
     return _caps(tuple(wanted)) if wanted else None
+
+
+def parse_caps(texts: list[str]) -> dict[str, int]:
+    """From texts like `brand=2`. Of two caps on one column, the lower holds."""
+    caps: dict[str, int] = {}
+    for text in texts:
+        if not (found := re.fullmatch(r"(.+)=\s*([0-9]{1,9})\s*", text)):
+            raise RequestError(f"A cap is given like category=2, not as {text!r}.", "max_per")
+        name, most = found[1].strip(), int(found[2])
+        caps[name] = min(most, caps.get(name, most))
+    return caps
 
 
 @lru_cache(maxsize=16)

@@ -14,13 +14,13 @@ from spectrarec.pipeline.filters import passes_without_cells
 from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.request import Request, as_list, as_texts, checked_count
 
-RERANK_ORIGINS = (*ORIGINS, "out-of-stock", "unknown")
+UNKNOWN_REASON = "unknown to the model"
 
 
 class Reranked(NamedTuple):
     item: Ints  # positions; -1 for each of the `unknown` at the end
     score: Floats
-    origin: Ints  # positions in RERANK_ORIGINS
+    origin: Ints  # positions in ORIGINS
     unknown: list[str]
     removed: list[str]
 
@@ -58,7 +58,7 @@ class Reranking:
         """From the entries of the request's answer."""
         log, origin, removed = self.log, fallback.astype(np.int8), []
         if log.catalogue is not None and len(log.catalogue.listable):
-            origin[~log.catalogue.in_stock[item]] = RERANK_ORIGINS.index("out-of-stock")
+            origin[~log.catalogue.in_stock[item]] = ORIGINS.index("out-of-stock")
         if len(item) < len(self.known):
             removed = [log.items.text[n] for n in self.known[~np.isin(self.known, item)]]
         removed += [name for name, passes in self.unknown.items() if not passes]
@@ -66,7 +66,7 @@ class Reranking:
             count, lowest = len(unknown), score[-1] - 1 if len(score) else 0
             item = np.append(item, np.full(count, -1, np.int32))
             score = np.append(score, np.full(count, lowest, np.float32))
-            origin = np.append(origin, np.full(count, RERANK_ORIGINS.index("unknown"), np.int8))
+            origin = np.append(origin, np.full(count, ORIGINS.index("unknown"), np.int8))
         kept = slice(self.k)
         unknown = unknown[: np.count_nonzero(item[kept] < 0)]
         return Reranked(item[kept], score[kept], origin[kept], unknown, removed)

@@ -1,19 +1,44 @@
-"""Request bodies in, response bodies out. All that arrive together are scored as one request."""
+"""Request bodies in, response bodies out. Alike ones that arrive together are scored at once."""
 
-from collections.abc import Sequence
-from itertools import chain, islice, pairwise
-from typing import Any
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice, pairwise, repeat
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.products.column import Column
 from spectrarec.data.reading.times import parse_moment
 from spectrarec.errors import InputError, RequestError
 from spectrarec.models.base import Recommender
+from spectrarec.models.lists import known_items
 from spectrarec.pipeline.answer import ORIGINS, answer
+from spectrarec.pipeline.caps import parse_caps
 from spectrarec.pipeline.fresh import FreshEvent, Skipped, fresh_histories
+from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.request import Request
-from spectrarec.serving.schemas import Event, HTTPError, RecommendBody
+from spectrarec.pipeline.rerank import UNKNOWN_REASON, Reranking
+from spectrarec.pipeline.shown import shown_columns
+from spectrarec.pipeline.similar import similar_lists
+from spectrarec.serving.schemas import (
+    Event,
+    HTTPError,
+    RecommendBody,
+    RerankBody,
+    SimilarQuery,
+    TogetherBody,
+)
 
 _MOST_REPORTED = 100
+_NOTHING = Skipped([], [])
+
+
+class _Accepted(NamedTuple):
+    request: Request
+    reranking: Reranking | None
+    shown: dict[str, Column]
+    response: dict[str, Any]  # complete but for its items
 
 
 def answer_all(
@@ -21,54 +46,88 @@ def answer_all(
 ) -> list[dict[str, Any] | HTTPError]:
     """A response or an error for each body; one bad request does not fail the others."""
     responses: list[dict[str, Any] | HTTPError] = []
-    requests: list[Request] = []
-    accepted: list[dict[str, Any]] = []
+    kinds: dict[object, list[_Accepted]] = {}
     for body in bodies:
         try:
-            request, skipped = _request(model.log, body)
+            accepted = _accepted(model, body)
         except RequestError as error:
-            responses.append(HTTPError(422, f"{error.field}: {error}", error.field))
+            responses.append(_refusal(error))
         else:
-            requests.append(request)
-            accepted.append(
-                {
-                    "items": [],
-                    "skipped_items": skipped.items,
-                    "skipped_behaviors": skipped.behaviors,
-                    "unknown_items": _unknown(model.log, body),
-                    "model": model.trained_at,
-                }
-            )
-            responses.append(accepted[-1])
-    if requests:
-        for response, items in zip(accepted, _lists(model, Request.stack(requests)), strict=True):
-            response["items"] = items
+            kinds.setdefault(accepted.request.kind, []).append(accepted)
+            responses.append(accepted.response)
+    for alike in kinds.values():
+        _fill(model, alike)
     return responses
 
 
-def _request(log: EventLog, body: RecommendBody) -> tuple[Request, Skipped]:
+def answer_similar(model: Recommender[Any], item: str, query: SimilarQuery) -> dict[str, Any]:
+    log = model.log
+    try:
+        anchor, shown = known_items(log, [item]), shown_columns(log, query.show)
+        request = Request.of(
+            log,
+            np.full(1, -1),
+            query.k,
+            allow=query.allow or None,
+            deny=query.deny or None,
+            where=query.where,
+            max_per=parse_caps(query.max_per),
+            include_out_of_stock=query.include_out_of_stock,
+        )
+    except RequestError as error:
+        raise _refusal(error) from None
+    except InputError as error:
+        raise HTTPError(404, str(error), "id") from None
+    _, items, scores = similar_lists(model, anchor, request)
+    response = _response(model, _NOTHING, query.allow, query.deny)
+    response["items"] = _entries(log, items, scores, np.zeros(len(items), int), repeat(None), shown)
+    return response
+
+
+def _refusal(error: RequestError) -> HTTPError:
+    return HTTPError(422, f"{error.field}: {error}", error.field)
+
+
+def _accepted(model: Recommender[Any], body: RecommendBody) -> _Accepted:
+    log, reranking = model.log, None
     events, skipped = (
-        fresh_histories(log, 1, map(_event, body.events))
-        if body.events
-        else (None, Skipped([], []))
+        fresh_histories(log, 1, map(_event, body.events)) if body.events else (None, _NOTHING)
     )
-    request = Request.of(
-        log,
-        log.users.find(["" if body.user_id is None else body.user_id]),  # no id is empty
-        body.k,
-        events=events,
-        allow=body.allow,
-        deny=body.deny,
-        exclude_seen=body.exclude_seen,
-        at=body.at,
-        explain=body.explain,
-    )
-    return request, skipped
+    user = log.users.find(["" if body.user_id is None else body.user_id])  # no id is empty
+    options: dict[str, Any] = {
+        "events": events,
+        "allow": body.allow,
+        "deny": body.deny,
+        "where": body.where,
+        "max_per": body.max_per,
+        "include_out_of_stock": body.include_out_of_stock,
+        "exclude_seen": body.exclude_seen,
+        "at": body.at,
+        "explain": body.explain,
+    }
+    doubtful: Sequence[Any] = ()
+    if isinstance(body, RerankBody):
+        reranking = Reranking.of(log, user, body.items, body.k, **options)
+        request, doubtful = reranking.request, [*reranking.unknown]
+    else:
+        if isinstance(body, TogetherBody):
+            known = sorted({*log.items.find(doubtful := body.items).tolist()} - {-1})
+            options["cart"] = ItemLists.one(np.array(known, np.int32))
+        request = Request.of(log, user, body.k, **options)
+    response = _response(model, skipped, doubtful, body.allow or (), body.deny or ())
+    return _Accepted(request, reranking, shown_columns(log, body.show), response)
 
 
-def _unknown(log: EventLog, body: RecommendBody) -> list[str]:
-    given = chain(body.allow or (), body.deny or ())
-    return [*islice((str(item) for item in given if item not in log.items), _MOST_REPORTED)]
+def _response(model: Recommender[Any], skipped: Skipped, *given: Iterable[Any]) -> dict[str, Any]:
+    unknown = (str(item) for item in chain(*given) if item not in model.log.items)
+    return {
+        "items": [],
+        "skipped_items": skipped.items,
+        "skipped_behaviors": skipped.behaviors,
+        "unknown_items": [*islice(unknown, _MOST_REPORTED)],
+        "removed_items": [],
+        "model": model.trained_at,
+    }
 
 
 def _event(event: Event) -> FreshEvent:
@@ -79,23 +138,43 @@ def _event(event: Event) -> FreshEvent:
     return FreshEvent(0, event.item_id, str(event.behavior), time)
 
 
-def _lists(model: Recommender[Any], request: Request) -> list[list[dict[str, Any]]]:
-    found, ids = answer(model, request), model.log.items.values
-    lists = found.lists
+def _fill(model: Recommender[Any], alike: list[_Accepted]) -> None:
+    request = Request.stack([each.request for each in alike])
+    found = answer(model if request.cart is None else model.cart_model, request)
+    for each, (start, end) in zip(alike, pairwise(found.lists.offsets.tolist()), strict=True):
+        item, score = found.lists.item[start:end], found.lists.score[start:end]
+        origin: Any = found.fallback[start:end]
+        unknown: list[str] = []
+        if each.reranking is not None:
+            item, score, origin, unknown, removed = each.reranking.result(item, score, origin)
+            each.response["removed_items"] = removed
+        reason = UNKNOWN_REASON if unknown and each.request.explain[0] else None
+        reasons = chain(found.reasons[start:end], repeat(reason))
+        entries = _entries(model.log, item, score, origin, reasons, each.shown)
+        for entry, name in zip(entries[len(entries) - len(unknown) :], unknown, strict=True):
+            entry |= {"item_id": name, **dict.fromkeys(each.shown)}
+        each.response["items"] = entries
+
+
+def _entries(
+    log: EventLog,
+    items: Ints,
+    scores: Floats,
+    origins: Ints,
+    reasons: Iterable[str | None],
+    shown: dict[str, Column],
+) -> list[dict[str, Any]]:
+    ids, positions = log.items.values, items.tolist()
     entries = [
-        *zip(
-            lists.item.tolist(),
-            lists.score.tolist(),
-            found.fallback.tolist(),
-            found.reasons,
-            strict=True,
+        {"item_id": ids[item], "score": score, "rank": rank, "source": ORIGINS[origin]}
+        for rank, (item, score, origin) in enumerate(
+            zip(positions, scores.tolist(), origins.tolist(), strict=True), 1
         )
     ]
-    return [
-        [
-            {"item_id": ids[item], "score": score, "rank": rank, "source": ORIGINS[added]}
-            | ({"reason": reason} if reason else {})
-            for rank, (item, score, added, reason) in enumerate(entries[start:end], 1)
-        ]
-        for start, end in pairwise(lists.offsets.tolist())
-    ]
+    for entry, reason in zip(entries, reasons, strict=False):
+        if reason:
+            entry["reason"] = reason
+    for name, column in shown.items():
+        for entry, item in zip(entries, positions, strict=True):
+            entry[name] = column.objects[item]
+    return entries

@@ -12,14 +12,21 @@ from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 
-from spectrarec.errors import InputError
-from spectrarec.pipeline.answer import ORIGINS
+from spectrarec.serving.answers import answer_similar
 from spectrarec.serving.batcher import Batcher
 from spectrarec.serving.holder import ModelHolder
 from spectrarec.serving.metrics import exposition
 from spectrarec.serving.middleware import AdmissionMiddleware, json_response
 from spectrarec.serving.routing import BodyOnlyRoute, require_known_parameters
-from spectrarec.serving.schemas import MAX_K, HTTPError, ListResponse, RecommendBody, problems
+from spectrarec.serving.schemas import (
+    MAX_K,
+    ListResponse,
+    RecommendBody,
+    RerankBody,
+    SimilarQuery,
+    TogetherBody,
+    problems,
+)
 from spectrarec.version import __version__
 
 K = Annotated[int, Query(ge=1, le=MAX_K)]
@@ -49,14 +56,23 @@ def create_app(
         """A list for a known user, for a guest, or for a known user with fresh events."""
         return _list_response(await batcher.answer(body or RecommendBody()))
 
-    app.router.add_api_route(
-        "/v1/recommend",
-        recommend,
-        methods=["POST"],
-        response_model=ListResponse,
-        responses=_USUAL | problems(400),
-        route_class_override=BodyOnlyRoute,
-    )
+    async def together(body: TogetherBody) -> Response:
+        """What completes a cart."""
+        return _list_response(await batcher.answer(body))
+
+    async def rerank(body: RerankBody) -> Response:
+        """The given items, each once, in the best order for a user."""
+        return _list_response(await batcher.answer(body))
+
+    for endpoint in (recommend, together, rerank):
+        app.router.add_api_route(
+            f"/v1/{endpoint.__name__}",
+            endpoint,
+            methods=["POST"],
+            response_model=ListResponse,
+            responses=_USUAL | problems(400),
+            route_class_override=BodyOnlyRoute,
+        )
 
     @app.get(
         "/v1/users/{id:path}/recommendations",
@@ -81,20 +97,12 @@ def create_app(
     @app.get(
         "/v1/items/{id:path}/similar", response_model=ListResponse, responses=_USUAL | problems(404)
     )
-    async def similar(request: Request, id: str, k: K = 10) -> Response:
-        """The items most like one item."""
-        require_known_parameters(request, "k")
-        model = holder.model
-        try:
-            table = await batcher.call(model.similar, [id], k)
-        except InputError as error:
-            raise HTTPError(404, str(error), "id") from None
-        items = [
-            {"item_id": item, "score": score, "rank": rank, "source": ORIGINS[0]}
-            for _, item, score, rank in table.rows()
-        ]
-        reports = dict.fromkeys(("skipped_items", "skipped_behaviors", "unknown_items"), ())
-        return _list_response({"items": items, **reports, "model": model.trained_at})
+    async def similar(
+        request: Request, id: str, query: Annotated[SimilarQuery, Query()]
+    ) -> Response:
+        """Substitutes for one item."""
+        require_known_parameters(request, *SimilarQuery.model_fields)
+        return _list_response(await batcher.call(answer_similar, holder.model, id, query))
 
     @app.get("/v1/model", responses=problems(401, 503))
     async def describe() -> dict[str, Any]:

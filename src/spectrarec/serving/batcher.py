@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from spectrarec.serving.answers import answer_all
 from spectrarec.serving.holder import ModelHolder
-from spectrarec.serving.schemas import RecommendBody
+from spectrarec.serving.schemas import RecommendBody, RerankBody
 
 Result = TypeVar("Result")
 # A batch ends at this many items asked for or sent, so that no other route waits long for it.
@@ -68,7 +68,7 @@ class Batcher:
             bodies.append(body)
             futures.append(future)
             items += (
-                body.k
+                (len(body.items) if isinstance(body, RerankBody) else body.k)
                 + len(body.events or ())
                 + len(body.allow or ()) // 100
                 + len(body.deny or ()) // 100

@@ -10,9 +10,9 @@ from spectrarec.errors import SpectrarecError
 from spectrarec.models.base import Recommender
 from spectrarec.models.registry import load
 from spectrarec.pipeline.request import LAST_EVENT
-from spectrarec.serving.answers import answer_all
+from spectrarec.serving.answers import answer_all, answer_similar
 from spectrarec.serving.metrics import MODEL_LOADS
-from spectrarec.serving.schemas import Event, RecommendBody
+from spectrarec.serving.schemas import Event, RecommendBody, RerankBody, SimilarQuery, TogetherBody
 
 logger = logging.getLogger("uvicorn.error")
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -71,8 +71,16 @@ class ModelHolder:
             RecommendBody.model_construct(events=[event]),
             RecommendBody(),
         ]
+        bodies += [
+            TogetherBody.model_construct(user_id=user, items=[item], explain=True),
+            RerankBody.model_construct(user_id=user, items=[item]),
+        ]
+        roles = log.catalogue.roles if log.catalogue else {}
+        for role in roles.keys() & {"category", "brand", "price"}:
+            rules: dict[str, Any] = {"where": f"{role}=0", "max_per": {role: 1}, "show": role}
+            bodies.append(RecommendBody.model_construct(user_id=user, **rules))
         answer_all(model, bodies)
-        model.similar([item])
+        answer_similar(model, item, SimilarQuery())
         return model
 
 

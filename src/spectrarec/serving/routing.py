@@ -1,13 +1,13 @@
 """Checking a request's parameters."""
 
 from collections.abc import Callable, Coroutine
-from typing import Any
+from typing import Any, get_args
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
 from pydantic import ValidationError
 
-from spectrarec.serving.schemas import HTTPError, RecommendBody
+from spectrarec.serving.schemas import HTTPError
 
 
 def require_known_parameters(request: Request, *known: str) -> None:
@@ -21,20 +21,22 @@ def require_known_parameters(request: Request, *known: str) -> None:
 
 
 class BodyOnlyRoute(APIRoute):
-    """For an endpoint whose only parameter is a `RecommendBody`.
+    """For an endpoint whose only parameter is `body`.
 
     FastAPI's search for parameters takes as long as scoring a list, so a valid body skips it.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         usual = super().get_route_handler()
+        annotation = self.endpoint.__annotations__["body"]
+        kind = (get_args(annotation) or [annotation])[0]  # it may be optional
 
         async def handle(request: Request) -> Response:
             require_known_parameters(request)
             if not request.headers.get("content-type", "").startswith("application/json"):
                 return await usual(request)
             try:
-                body = RecommendBody.model_validate_json(await request.body())
+                body = kind.model_validate_json(await request.body())
             except ValidationError:
                 return await usual(request)  # which words the error
             response: Response = await self.endpoint(body)

@@ -48,6 +48,16 @@ class RecommendBody(BaseModel):
     k: StrictInt = Field(default=10, ge=1, le=MAX_K)
     allow: Items | None = Field(default=None, description="List only these items.")
     deny: Items | None = Field(default=None, description="Never list these items.")
+    where: Text | Annotated[list[Text], Field(max_length=100)] | None = Field(
+        default=None, description="Conditions on the catalogue's columns, such as `price<=20`."
+    )
+    max_per: (
+        Annotated[dict[Text, Annotated[StrictInt, Field(ge=1)]], Field(max_length=10)] | None
+    ) = Field(default=None, description="The most items that may share a value, by column.")
+    include_out_of_stock: bool = Field(default=False, strict=True)
+    show: Text | Annotated[list[Text], Field(max_length=50)] | None = Field(
+        default=None, description="Columns of the catalogue to add to each item."
+    )
     exclude_seen: Text | Annotated[list[Text], Field(max_length=100)] | None = Field(
         default=None,
         description="Behaviours whose items are left out, `all` or `none`. "
@@ -57,18 +67,54 @@ class RecommendBody(BaseModel):
     explain: bool = Field(default=False, strict=True)
 
 
+class TogetherBody(RecommendBody):
+    """A cart, and perhaps whose it is."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"items": ["tea-3"], "k": 5}]})
+
+    items: Annotated[list[Id], Field(max_length=MAX_K)] = Field(description="What is in the cart.")
+
+
+class RerankBody(RecommendBody):
+    """Items to order. Only a filter that is given here removes one."""
+
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"user_id": "user-1", "items": ["tea-3", "tea-7"]}]}
+    )
+
+    items: Annotated[list[Id], Field(max_length=MAX_K)]
+    k: StrictInt = Field(default=MAX_K, ge=1, le=MAX_K)
+
+
+class SimilarQuery(BaseModel):
+    """The filters of `RecommendBody`. Repeat a parameter to give several values."""
+
+    k: int = Field(default=10, ge=1, le=MAX_K)
+    allow: list[str] = Field(default=[], max_length=MAX_K)
+    deny: list[str] = Field(default=[], max_length=MAX_K)
+    where: list[Text] = Field(default=[], max_length=100)
+    max_per: list[Text] = Field(default=[], max_length=10, description="Such as `brand=2`.")
+    include_out_of_stock: bool = False
+    show: list[Text] = Field(default=[], max_length=50)
+
+
 class ListedItem(BaseModel):
+    """With a field for each column in `show`."""
+
     item_id: Id
     score: float
     rank: int
-    source: str = Field(description="`model`, or `popular-fallback`.")
+    source: str = Field(description="`model`, `popular-fallback`, `out-of-stock` or `unknown`.")
     reason: str | None = None
 
 
 class ListResponse(BaseModel):
     items: list[ListedItem]
     skipped_items: list[str] = Field(description="Items in `events` that the model has never seen.")
-    unknown_items: list[str] = Field(description="The first 100 such items in `allow` and `deny`.")
+    unknown_items: list[str] = Field(
+        description="The first 100 such in `items`, `allow` and `deny`."
+    )
+    removed_items: list[str] = Field(description="What the filters took out of a rerank.")
     skipped_behaviors: list[str] = Field(description="Behaviours in `events` that it cannot read.")
     model: str = Field(description="When the answering model was trained.")
 

@@ -1,4 +1,4 @@
-"""Result tables as CSV, JSON or Parquet."""
+"""Result tables as CSV, JSON, Parquet or a workbook."""
 
 import warnings
 from pathlib import Path
@@ -7,8 +7,9 @@ import polars as pl
 
 from spectrarec.errors import DataWarning, InputError
 from spectrarec.storage.atomic import replacing
+from spectrarec.storage.workbook import write_workbook
 
-TABLE_SUFFIXES = (".csv", ".parquet", ".json")
+TABLE_SUFFIXES = (".csv", ".parquet", ".json", ".xlsx")
 # What a spreadsheet would run. A sign alone, as in the id -Xk3, calls nothing.
 _FORMULA = r"^\s*([=@]|[-+].*[(|!+*/=&^])"
 
@@ -38,6 +39,8 @@ def write_table(table: pl.DataFrame, path: Path) -> None:
                 table.write_parquet(draft)
             elif path.suffix.lower() == ".json":
                 table.write_json(draft)
+            elif path.suffix.lower() == ".xlsx":
+                write_workbook(table, draft)
             else:
                 as_plain_text(table).write_csv(draft)
         except pl.exceptions.ComputeError as error:  # how Polars reports a full disk

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,15 @@ class Catalogue:
     def __repr__(self) -> str:
         roles = ", ".join(f"{role} = {name}" for role, name in self.roles.items())
         return f"a catalogue of {int(self.described.sum()):,} items ({roles})"
+
+    def summary(self, has_events: Mask) -> dict[str, Any]:
+        marks = {
+            "items": self.described,
+            "only_in_catalogue": self.described & ~has_events,
+            "only_in_log": has_events & ~self.described,
+            "out_of_stock": ~self.in_stock,
+        }
+        return {name: int(own.sum()) for name, own in marks.items()} | {"columns": {**self.roles}}
 
     def aligned(self, items: Vocabulary) -> Self:
         """With a row for each of `items`. One that it lacks has no stock to run out of."""

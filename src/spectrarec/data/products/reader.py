@@ -1,5 +1,6 @@
 """From a product export to a catalogue."""
 
+import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -19,6 +20,7 @@ from spectrarec.data.reading.files import Inputs, naming
 from spectrarec.data.reading.names import plain_name
 from spectrarec.errors import DataWarning, InputError, listing
 
+_FOOTER = r"(?i)(grand )?totals?:?|sum|summe"  # a last row that starts so is no product
 # Numbers that lose nothing by being stored as such: not 007, nor a barcode.
 _WHOLE, _DECIMAL = r"^(0|-?[1-9]\d{0,9})$", r"^-?(0|[1-9]\d{0,9})(\.\d+)?$"
 
@@ -98,6 +100,8 @@ def _cleaned(column: pl.Series) -> pl.Series | None:
 
 def _catalogue(table: pl.DataFrame, options: ItemOptions, known: Vocabulary | None) -> Catalogue:
     table = table.filter(pl.any_horizontal(pl.all().is_not_null())) if table.width else table
+    if table.height and re.fullmatch(_FOOTER, str(table.item(-1, 0))):
+        table = table.head(-1)
     if table.is_empty():
         raise InputError("It lists no products.")
     given = {role: _named(table, name) for role, name in options.columns.items()}

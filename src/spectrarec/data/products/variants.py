@@ -17,7 +17,8 @@ def with_product_cells(table: pl.DataFrame) -> pl.DataFrame:
 def _shopify(table: pl.DataFrame, handle: pl.Series) -> pl.DataFrame:
     """A product's first row is also its first variant. Other rows may hold just an image."""
     rows = pl.int_range(table.height, eager=True)
-    first = table.select(pl.lit(rows).min().over(pl.lit(handle))).to_series()
+    numbered = pl.DataFrame({"row": rows, "handle": handle})
+    first = numbered.select(pl.col("row").min().over("handle")).to_series()
     is_variant = (first != rows) & handle.is_not_null()
     filled = _inherit(table, first.zip_with(is_variant, rows), is_variant)
     options, titles = (usual_columns(kind, table.columns) for kind in ("options", "title"))

@@ -19,9 +19,14 @@ _NAMES = {
 }
 
 
+class _CartOptions(ReadOptions):
+    def expected_names(self) -> list[str]:
+        return _NAMES[CART]
+
+
 def read_carts(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
     """`cart_id`, `item_id` and, if the table has it, `user_id`."""
-    options = options or ReadOptions()
+    options = _CartOptions.parse(options.model_dump(exclude_defaults=True) if options else {})
     given = {ITEM: options.item_column, USER: options.user_column}
     inputs, parts = Inputs(options), []
     inputs.add(source)
@@ -40,6 +45,8 @@ def read_carts(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
             table = table.filter(pl.any_horizontal(pl.all().is_not_null()))
             if missing := table[CART].null_count():
                 raise InputError(f"{missing:,} of its rows have no {CART}.")
+            if not table[ITEM].count():
+                raise InputError("It holds no items.")
             parts.append(table)
     if not parts:
         raise InputError(" ".join(f"{name}: {why}" for name, why in inputs.skipped.items()))

@@ -44,7 +44,9 @@ def text_table(opener: Opener, options: ReadOptions) -> Table:
     if opening.startswith(b"<") and NAMESPACE in opening:
         return feed_table(b"".join(text.blocks()).decode())
     if opening.startswith((b"version https://git-lfs", b"<!", b"<?", b"<html")):
-        raise NotEventsError("It is not a table, but a web page, XML or a Git LFS pointer.")
+        raise NotEventsError(
+            "It is not an event log or other table, but a web page, XML or a Git LFS pointer."
+        )
     encoding = text.encoding or "ASCII"
     if re.match(rb"\[\s*\{|\{ *\n", opening):
         table = json_lines(Text(partial(io.BytesIO, as_json_lines(b"".join(text.blocks()))), None))

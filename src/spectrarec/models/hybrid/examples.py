@@ -64,13 +64,18 @@ class ExampleBuilder:
             if (wanted := wanted - sum(map(len, parts))) <= 0:
                 break
 
-    def from_held_out(self, model: Hybrid, held: HeldOut, discovery: Mask) -> list[TrainingSet]:
+    def from_held_out(
+        self, model: Hybrid, held: HeldOut, discovery: Mask, on_sale: Mask | None = None
+    ) -> list[TrainingSet]:
         """In blocks, a list for each user who has a held-out purchase among their candidates."""
         log, present = model.log, feature_names(model.sources)
         columns = np.array(
             [present.index(n) if n in present else -1 for n in self.feature_names], np.int64
         )
-        requests = blocks(model, held.request(log, 1, exclude_seen="none"))
+        request = held.request(log, 1, exclude_seen="none")
+        if on_sale is not None:
+            request.allowed, request.filter[:] = on_sale[None], 0
+        requests = blocks(model, request)
         starts = np.cumsum([0, *map(len, requests)])
         truth = replace(held.truth, keys=held.truth.keys[held.truth.item < len(log.items)])
         offsets, items, rngs = (
@@ -101,9 +106,28 @@ class ExampleBuilder:
         model = self.model_of(fold)
         listable = fold.held.listable(model.log, self.stopping[fold.held.users])
         portions = -(-len(listable) // _USERS_PER_PORTION) if model.sources else 0
+        on_sale = self._on_sale(fold)
         for portion in range(portions):
             held = listable.take(np.arange(len(listable)) % portions == portion)
-            yield self.from_held_out(model, held, fold.discovery)
+            yield self.from_held_out(model, held, fold.discovery, on_sale)
+
+    def _on_sale(self, fold: Fold) -> Mask | None:
+        """[items]: those that may have been on sale then. A catalogue is today's.
+
+        One that first sold later was launched later. One that has never sold shows how often a
+        new item fails, but only beside others that took off: alone, it would bury all new ones.
+        """
+        log = self.log
+        if log.catalogue is None:
+            return None
+        earlier, on_sale = np.zeros((2, len(log.items)), bool)
+        earlier[log.history.item[fold.visible]] = on_sale[fold.held.truth.item] = True
+        if fold.horizon is not None:
+            on_sale[log.history.item[fold.horizon]] = True
+            if (on_sale & ~earlier).any():
+                on_sale |= log.item_events == 0
+        marks: Mask = earlier | on_sale
+        return marks
 
     def model_of(self, fold: Fold) -> Hybrid:
         """A model without a ranker, whose sources know only the fold's visible events."""

@@ -10,11 +10,11 @@ from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.audience.model import Audience
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import Model, State, part_of
+from spectrarec.models.hybrid.fusion import fused
 from spectrarec.models.hybrid.options import HybridOptions
 from spectrarec.models.registry import create
 from spectrarec.models.saved_vectors import SavedVectors
 from spectrarec.models.together.model import Together
-from spectrarec.models.together.same_order import SameOrder
 from spectrarec.models.vectors import VectorRecommender
 from spectrarec.pipeline.candidates import OWN_EVENTS, retrieve
 from spectrarec.pipeline.context import Context
@@ -25,7 +25,7 @@ from spectrarec.pipeline.selection import Scores
 from spectrarec.storage.saved import SavedModel
 from spectrarec.training.run import Run
 
-_RANKER, _SAME_ORDER, _CART_RANKER, _AUDIENCE = "ranker.", "same-order.", "together.", "audience."
+_RANKER, _TOGETHER, _AUDIENCE = "ranker.", "together.", "audience."
 
 
 class Hybrid(Recommender[HybridOptions]):
@@ -40,8 +40,10 @@ class Hybrid(Recommender[HybridOptions]):
             self.options.source(name)
         self.sources: list[Model[Any]] = []
         self.quota = 0  # the candidates that each source adds
-        self.ranker: Ranker | None = None  # None with too few purchases; one source then stands in
-        self._learned_audience: Audience | None = None
+        self.ranker: Ranker | None = None  # None with too few purchases; a rule then stands in
+        # None where there was too little to learn from, or no times to cut the log by.
+        self.learned_carts: Together | None = None
+        self.learned_audience: Audience | None = None
 
     @property
     def trains_with_torch(self) -> bool:
@@ -50,30 +52,33 @@ class Hybrid(Recommender[HybridOptions]):
     def train(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
         from spectrarec.models.hybrid.trainer import HybridTrainer  # it imports torch
 
-        self._together = self._audience = self._learned_audience = None
+        self.learned_carts = self.learned_audience = None
         HybridTrainer(self, log, valid, run).train()
 
     def index(self, log: EventLog) -> None:
         super().index(log)
         for source in self.sources:
             source.index(log)
-        if (carts := self._together) is not None and carts.ranker is not None:
-            carts.same_order.index(log)
-            self.use_cart_ranker(carts.same_order, carts.ranker)
-        if self._learned_audience is not None:
-            self.use_audience(self._learned_audience.weights)
+        if (carts := self.learned_carts) is not None:
+            self.learned_carts = Together(self, None, self.sources, carts.ranker, carts.penalties)
+        if self.learned_audience is not None:
+            self.use_audience(self.learned_audience.weights)
 
     def assemble(self, log: EventLog, sources: list[Model[Any]], ranker: Ranker | None) -> None:
         """Answer with sources that have indexed `log` already."""
         self._log, self.sources, self.ranker = log, sources, ranker
 
-    def use_cart_ranker(self, same_order: SameOrder, ranker: Ranker) -> None:
-        self._together = Together(self, same_order, self.sources, ranker)
-
     def use_audience(self, weights: State) -> None:
         assert self.horizon is not None
-        audience = Audience(self.log, self.horizon, self.sources, weights)
-        self._audience = self._learned_audience = audience
+        self.learned_audience = Audience(self.log, self.horizon, self.sources, weights)
+
+    @property
+    def cart_model(self) -> Together:
+        return self.learned_carts or super().cart_model
+
+    @property
+    def audience_model(self) -> Audience:
+        return self.learned_audience or super().audience_model
 
     @property
     def answers_with_torch(self) -> bool:
@@ -84,7 +89,7 @@ class Hybrid(Recommender[HybridOptions]):
 
     def score(self, context: Context) -> Scores:
         if self.ranker is None:
-            return self.sources[0].score(context)
+            return fused(self.sources, context)
         return self.ranker.score(*self.ranker_input(context))
 
     def ranker_input(self, context: Context) -> tuple[ItemLists, Floats]:
@@ -126,11 +131,8 @@ class Hybrid(Recommender[HybridOptions]):
     def state(self) -> State:
         parts = {f"{source.name}.": source.state() for source in self.sources}
         parts[_RANKER] = self.ranker.weights._asdict() if self.ranker else {}
-        if (carts := self._together) is not None and carts.ranker is not None:
-            parts[_SAME_ORDER] = carts.same_order.state()
-            parts[_CART_RANKER] = carts.ranker.weights._asdict()
-        if self._learned_audience is not None:
-            parts[_AUDIENCE] = self._learned_audience.weights
+        parts[_TOGETHER] = self.learned_carts.state() if self.learned_carts else {}
+        parts[_AUDIENCE] = self.learned_audience.weights if self.learned_audience else {}
         return {prefix + name: a for prefix, state in parts.items() for name, a in state.items()}
 
     def to_saved(self) -> SavedModel:
@@ -144,10 +146,10 @@ class Hybrid(Recommender[HybridOptions]):
         }
         features = self.ranker.feature_names if self.ranker else ()
         manifest = {**saved.manifest, "sources": sources, "quota": self.quota, "features": features}
-        if (carts := self._together) is not None and carts.ranker is not None:
-            manifest["together_features"] = carts.ranker.feature_names
-        if self._learned_audience is not None:
-            manifest["audience_features"] = self._learned_audience.feature_names
+        if self.learned_carts is not None:
+            manifest["together_features"] = feature_names(self.learned_carts.sources)
+        if self.learned_audience is not None:
+            manifest["audience_features"] = self.learned_audience.feature_names
         return SavedModel(manifest, saved.log, saved.state)
 
     def _restore_saved(self, saved: SavedModel, device: str) -> None:
@@ -161,9 +163,8 @@ class Hybrid(Recommender[HybridOptions]):
             _require_same_features(names, feature_names(self.sources))
             self.ranker = Ranker(names, Weights(**part_of(saved.state, _RANKER)))
         if names := tuple(saved.manifest.get("together_features", ())):
-            (same_order := SameOrder()).restore(self.log, part_of(saved.state, _SAME_ORDER))
-            weights = Weights(**part_of(saved.state, _CART_RANKER))
-            self.use_cart_ranker(same_order, Ranker(names, weights))
+            state = part_of(saved.state, _TOGETHER)
+            self.learned_carts = Together.restored(self, self.sources, names, state)
             _require_same_features(names, feature_names(self.cart_model.sources))
         if names := tuple(saved.manifest.get("audience_features", ())):
             self.use_audience(part_of(saved.state, _AUDIENCE))

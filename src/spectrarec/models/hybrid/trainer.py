@@ -19,7 +19,6 @@ from spectrarec.models.hybrid.shrinkage import shrunk
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.neural import NeuralRecommender
 from spectrarec.models.registry import create
-from spectrarec.models.together.same_order import SameOrder
 from spectrarec.models.together.trainer import CartTrainer
 from spectrarec.models.validation import Validation, simple_rules
 from spectrarec.pipeline.ranker import Ranker
@@ -80,9 +79,7 @@ class HybridTrainer:
             self.audience.add(model, model.sources, later)
 
     def _train_other_placements(self) -> None:
-        if (ranker := self.carts.train(self.options)) is not None:
-            (same_order := SameOrder()).index(self.log)
-            self.model.use_cart_ranker(same_order, ranker)
+        self.model.learned_carts = self.carts.train(self.model, self.model.sources, self.options)
         if (weights := self.audience.train()) is not None:
             self.model.use_audience(weights)
 
@@ -130,14 +127,18 @@ class HybridTrainer:
             for rule in rules:
                 rule.index(visible)
             best = max(rules, key=lambda rule: valid.measure(rule, "ndcg@10"))
+        sources = [best, *(source for source in self.sources if source.needs_catalogue)]
+
+        def standing_in(log: EventLog) -> Hybrid:
+            for source in sources:
+                source.index(log)
+            self.model.assemble(log, sources, None)
+            return self.model
+
         figures = {}
         if self.validation.parts:
-            best.index(earlier := self.validation.cut.visible.net)
-            self.model.assemble(earlier, [best], None)
-            figures = self.validation.figures(self.model)
-        best.index(self.log)
-        self.model.assemble(self.log, [best], None)
-        self.model.validation = {**figures, "stand_in": best.name}
+            figures = self.validation.figures(standing_in(self.validation.cut.visible.net))
+        standing_in(self.log).validation = {**figures, "stand_in": best.name}
 
     def _train_neural_sources(self, stopping: Mask) -> None:
         """Once, on the events that are visible in every fold in which they take part."""

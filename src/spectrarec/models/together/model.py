@@ -1,13 +1,13 @@
 """The model behind `together`: a ranker over what the cart suggests, and what its user does."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from spectrarec.arrays import Floats
 from spectrarec.data.histories import Histories
-from spectrarec.models.contract import Model
+from spectrarec.models.contract import Model, State, part_of
 from spectrarec.models.together.same_order import SameOrder
 from spectrarec.options import Options
 from spectrarec.pipeline.candidates import OWN_EVENTS, retrieve
@@ -15,12 +15,12 @@ from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import compute_features
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
-from spectrarec.pipeline.ranker import Ranker
+from spectrarec.pipeline.ranker import Ranker, Weights
 from spectrarec.pipeline.selection import Scores
 
-_QUOTA = 40
+_QUOTA = 30
 _OF_THE_USER = ("recent", "buy-again", "trending")
-_OF_THE_CART = ("itemknn", "content")
+_OF_THE_CART = ("content",)
 
 
 class Together(Model[Options]):
@@ -31,13 +31,20 @@ class Together(Model[Options]):
     def __init__(
         self,
         owner: Model[Any],
-        same_order: SameOrder,
+        same_order: SameOrder | None = None,
         shared: Sequence[Model[Any]] = (),
         ranker: Ranker | None = None,
+        penalties: Floats | None = None,
     ) -> None:
-        """`shared` holds the owner's sources, some of which serve here too."""
+        """`shared` holds the owner's sources, some of which serve here too. `penalties` is
+        [items], and is taken from the ranker's scores."""
         super().__init__()
+        if same_order is None:
+            (same_order := SameOrder()).index(owner.log)
         self._log, self.owner, self.same_order, self.ranker = owner.log, owner, same_order, ranker
+        self.penalties = np.zeros(len(owner.log.items), np.float32)
+        if penalties is not None:
+            self.penalties[: len(penalties)] = penalties
         self.sources: list[Model[Any]] = [
             same_order,
             *(OnCart(source) for source in shared if source.name in _OF_THE_CART),
@@ -54,11 +61,27 @@ class Together(Model[Options]):
     def score(self, context: Context) -> Scores:
         if self.ranker is None:
             return self.same_order.score(context)
-        return self.ranker.score(*self.ranker_input(context))
+        scores = self.ranker.score(*self.ranker_input(context))
+        scores.score[:] -= self.penalties[scores.item]
+        return scores
 
     def ranker_input(self, context: Context) -> tuple[ItemLists, Floats]:
         candidates = retrieve(self.sources, context, _QUOTA)
         return candidates, compute_features(self.sources, context, candidates)
+
+    def state(self) -> State:
+        assert self.ranker is not None
+        parts = {"orders": self.same_order.state(), "ranker": self.ranker.weights._asdict()}
+        arrays = {f"{part}.{n}": a for part, state in parts.items() for n, a in state.items()}
+        return {**arrays, "penalties": self.penalties}
+
+    @classmethod
+    def restored(
+        cls, owner: Model[Any], shared: Sequence[Model[Any]], names: tuple[str, ...], state: State
+    ) -> Self:
+        (same_order := SameOrder()).restore(owner.log, part_of(state, "orders."))
+        ranker = Ranker(names, Weights(**part_of(state, "ranker.")))
+        return cls(owner, same_order, shared, ranker, state["penalties"])
 
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
         said = zip(*(source.reasons(context, lists) for source in self.sources), strict=True)

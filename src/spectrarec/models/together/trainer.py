@@ -4,20 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from spectrarec.arrays import positions_in_row
+from spectrarec.arrays import Floats, Ints, Mask, positions_in_row
 from spectrarec.data.events import EventLog
 from spectrarec.models.contract import Model
 from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective, train_ranker
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.together.baskets import Baskets, baskets_of
 from spectrarec.models.together.model import Together
-from spectrarec.models.together.same_order import SameOrder
-from spectrarec.pipeline.answer import blocks
+from spectrarec.pipeline.answer import answer, blocks
+from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import feature_names
 from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.ranker import Ranker
 from spectrarec.pipeline.request import Request
+from spectrarec.pipeline.selection import top_k
 from spectrarec.threads import parallel_map
 from spectrarec.training.options import LoopOptions
 from spectrarec.training.run import Run
@@ -29,6 +30,8 @@ _NAMED_SHARE = 0.5  # of the carts: the others are a guest's
 _STOPPING_SHARE = 0.15
 _FEWEST_LISTS = 1000
 _WIDTH = 48
+_PROBING_CARTS, _MOST_FIRSTS = 1000, 0.22  # the share of them for which one item may come first
+_PENALTY_STEP, _MOST_PENALTY = 0.05, 0.7  # in the log of an item's chance
 
 
 class CartTrainer:
@@ -36,7 +39,8 @@ class CartTrainer:
         self.run, self.rng = run, run.rng("carts")
         self.names: tuple[str, ...] = ()
         self.parts: list[TrainingSet] = []
-        self.stopping: list[Any] = []
+        self.stopping: list[Mask] = []
+        self.latest: tuple[Together, ItemLists]  # the last fold's model, and carts new to it
 
     def add(self, model: Model[Any], sources: list[Model[Any]], later: EventLog) -> None:
         """Lists from the purchases in `later`, none of which `model` or its sources have seen."""
@@ -44,19 +48,20 @@ class CartTrainer:
         orders = np.flatnonzero(baskets.items.lengths > 1)
         if not (baskets.are_orders and len(orders)):
             return
-        (same_order := SameOrder()).index(model.log)
-        if not same_order.are_orders:
+        if not (together := Together(model, None, sources)).same_order.are_orders:
             return
-        together = Together(model, same_order, sources)
         self.names = feature_names(together.sources)
         drawn = self.rng.permutation(np.tile(orders, _MOST_DRAWS))[:_LISTS_PER_FOLD]
         apart = self.rng.random(len(baskets.user)) < _STOPPING_SHARE
+        self.latest = together, self._divided(baskets, drawn[:_PROBING_CARTS])[0]
         for stops in (False, True):
             parts = self._lists(together, baskets, drawn[apart[drawn] == stops])
             self.parts += parts
             self.stopping += [np.full(len(part), stops) for part in parts]
 
-    def train(self, options: LoopOptions) -> Ranker | None:
+    def train(
+        self, owner: Model[Any], sources: list[Model[Any]], options: LoopOptions
+    ) -> Together | None:
         """None with too few orders to learn from."""
         if sum(map(len, self.parts)) < _FEWEST_LISTS:
             return None
@@ -68,16 +73,38 @@ class CartTrainer:
             for keep in (~apart, apart)
         )
         train_ranker(learned, stopping, options, self.run)
-        return Ranker(self.names, network.weights())
+        ranker = Ranker(self.names, network.weights())
+        model = Together(owner, None, sources, ranker, self._penalties(ranker))
+        # Over the whole log, baskets may have turned out too small to count as orders.
+        return model if feature_names(model.sources) == self.names else None
 
-    def _lists(self, model: Together, baskets: Baskets, orders: Any) -> list[TrainingSet]:
+    def _penalties(self, ranker: Ranker) -> Floats:
+        """An item that comes first for every cart says nothing about any of them. So one that
+        does for too many yields where it leads narrowly, which costs next to no accuracy."""
+        model, carts = self.latest
+        model.ranker, guests = ranker, np.full(len(carts.lengths), -1)
+        request = Request.of(model.log, guests, 5, include_out_of_stock=True, cart=carts)
+        lists = answer(model, request).lists
+        firsts = Constraints.only(np.ones(len(guests), np.int64), len(model.log.items))
+        while True:
+            lowered = lists._replace(score=lists.score - model.penalties[lists.item])
+            leads = np.bincount(top_k(lowered, firsts).item, minlength=len(model.penalties))
+            too_often = (leads > _MOST_FIRSTS * len(guests)) & (model.penalties < _MOST_PENALTY)
+            if not too_often.any():
+                return model.penalties
+            model.penalties[too_often] += _PENALTY_STEP
+
+    def _divided(self, baskets: Baskets, orders: Ints) -> tuple[ItemLists, ItemLists]:
+        """A random part of each order, and the rest of it."""
         rng, whole = self.rng, baskets.items.take(orders)
-        shuffled = whole._replace(
-            item=whole.item[np.argsort(whole.row + rng.random(len(whole.item)))]
-        )
+        item = whole.item[np.argsort(whole.row + rng.random(len(whole.item)))]
         sizes = np.minimum(rng.choice(_CART_SIZES, len(orders)), whole.lengths - 1)
         in_cart = positions_in_row(whole.row) < sizes[whole.row]
-        cart, rest = (shuffled.scored().select(keep).items for keep in (in_cart, ~in_cart))
+        shuffled = ItemLists(whole.offsets, item).scored()
+        return shuffled.select(in_cart).items, shuffled.select(~in_cart).items
+
+    def _lists(self, model: Together, baskets: Baskets, orders: Ints) -> list[TrainingSet]:
+        rng, (cart, rest) = self.rng, self._divided(baskets, orders)
         users = np.where(rng.random(len(orders)) < _NAMED_SHARE, baskets.user[orders], -1)
         request = Request.of(
             model.log, users, 1, exclude_seen="none", include_out_of_stock=True, cart=cart

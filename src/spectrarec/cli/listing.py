@@ -1,0 +1,101 @@
+"""The filters and output options that the commands which list items have in common."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from spectrarec.cli import params
+from spectrarec.cli.inputs import read_id_list
+from spectrarec.cli.output import deliver, is_for_reading, require_table_output
+from spectrarec.data.reading.options import ReadOptions
+from spectrarec.models.registry import load
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from spectrarec.data.events import EventLog
+    from spectrarec.models.base import Recommender
+
+Out = Annotated[
+    Path | None,
+    typer.Option(help="A .csv, .parquet, .json or .xlsx file. Default: print, as CSV if piped."),
+]
+
+
+@dataclass(frozen=True)
+class Listing:
+    reading: ReadOptions
+    allow: Annotated[Path | None, typer.Option(help="List only these: a table with item_id.")] = (
+        None
+    )
+    deny: Annotated[Path | None, typer.Option(help="Never list these: a table with item_id.")] = (
+        None
+    )
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CONDITION", help="As category=tea or 'price<=20'. Repeatable."),
+    ] = None
+    max_per: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=N", help="At most N items with one value. Repeatable."),
+    ] = None
+    include_out_of_stock: Annotated[
+        bool, typer.Option("--include-out-of-stock", help="List what is out of stock, too.")
+    ] = False
+    show: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN,...", help="Add the catalogue's columns.")
+    ] = None
+    out: Out = None
+    as_json: params.AsJson = False
+
+    def open(self, folder: Path, device: str, *inputs: Path | None) -> "Recommender[Any]":
+        """The model, once it is clear that the output can be written."""
+        require_table_output(self.out, (*inputs, self.allow, self.deny))
+        return load(folder, device)
+
+    def filters(self, log: "EventLog") -> dict[str, Any]:
+        from spectrarec.pipeline.caps import parse_caps
+
+        catalogue = log.catalogue
+        show = [
+            name
+            for given in self.show or ()
+            for name in ([given] if catalogue and given in catalogue.table else given.split(","))
+        ]
+        if (
+            catalogue
+            and (title := catalogue.role("title"))
+            and is_for_reading(self.out, self.as_json)
+        ):
+            show = show if title in map(catalogue.column, show) else [title.values.name, *show]
+        return {
+            "allow": read_id_list(self.allow, "item", log, self.reading),
+            "deny": read_id_list(self.deny, "item", log, self.reading),
+            "where": self.where,
+            "max_per": parse_caps(self.max_per or []),
+            "include_out_of_stock": self.include_out_of_stock,
+            "show": show,
+        }
+
+    def for_user(
+        self, log: "EventLog", events: Path | None, exclude_seen: Any, at: Any, explain: bool
+    ) -> dict[str, Any]:
+        from spectrarec.data.reading.fresh import read_fresh
+
+        fresh = None if events is None else read_fresh(events, log, self.reading)
+        own = {"events": fresh, "exclude_seen": exclude_seen, "at": at, "explain": explain}
+        return self.filters(log) | own
+
+    def deliver(self, table: "pl.DataFrame") -> None:
+        deliver(table, self.out, self.as_json)
+
+
+def with_listing_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command a flag for each field of `Listing`, gathered in `listing`."""
+    without = (*params.SET_BY_MODEL, "row_order")
+    return params.with_reading_options(without=without)(
+        params.gathering(Listing, "listing")(command)
+    )
