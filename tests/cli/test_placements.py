@@ -140,7 +140,7 @@ def test_a_workbook_has_titles_and_all_its_text_stays_text(cli, odd_titles):
     for _ in range(2):
         assert not cli("recommend", "model", "--user", "guest", "--out", "lists.xlsx").failed
     sheet = pl.read_excel("lists.xlsx")
-    assert [title.strip() for title in sheet["title"]] == TITLES
+    assert [*sheet["title"]] == TITLES
     assert (sheet["item_id"][1], sheet["rank"][1]) == (str(10**17 + 1), 2)
     cells = zipfile.ZipFile("lists.xlsx").read("xl/worksheets/sheet1.xml").decode()
     assert [tag for tag in ("<f", "<hyperlink", "<pane", "<autoFilter") if tag in cells] == [

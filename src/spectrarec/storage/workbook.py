@@ -31,8 +31,6 @@ def write_workbook(table: pl.DataFrame, path: Path) -> None:
             style = book.add_format({"num_format": _FORMATS.get(column.name, "General")})
             sheet.set_column(number, number, min(max(longest, len(column.name) + 2) + 2, _WIDEST))
             sheet.write_string(0, number, column.name, bold)
-            # XlsxWriter takes text between these tags for its own markup.
-            text = text.str.replace(r"(?s)^<r>.*</r>$", "$0 ")
             for row, value in enumerate(column if is_number else text, 1):
                 if value is not None and is_number:
                     sheet.write_number(row, number, value, style)
