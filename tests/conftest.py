@@ -1,6 +1,7 @@
 import functools
 import json
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,30 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("SPECTRAREC_DATA does not name a folder of real data")
     return Path(folder)
+
+
+@pytest.fixture
+def page():
+    """A page in Chromium. A console error, or a request beyond this machine, fails the test."""
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+
+    def admit(route):
+        if route.request.url.startswith(("http://127.0.0.1:", "file:")):
+            return route.continue_()
+        faults.append(route.request.url)
+        return route.abort()
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        page.route("**/*", admit)
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.faults = faults
+        yield page
+    assert not faults
 
 
 class Finished:

@@ -11,7 +11,9 @@ from spectrarec.models.registry import MODELS, model_class
 
 FUNCTIONS = [each for name in dir(sr) if inspect.isfunction(each := getattr(sr, name))]
 PLACEMENTS = ("recommend", "similar", "together", "rerank", "audience")
-METHODS = [getattr(sr.Hybrid, name) for name in ("fit", *PLACEMENTS, "export", "save")]
+METHODS = [
+    getattr(sr.Hybrid, name) for name in ("fit", *PLACEMENTS, "update", "forget", "export", "save")
+]
 
 
 @pytest.mark.parametrize("function", FUNCTIONS + METHODS, ids=lambda function: function.__name__)

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from spectrarec.models.registry import create as create
     from spectrarec.models.registry import load as load
     from spectrarec.models.sequential.pdb4rec import PDB4Rec as PDB4Rec
+    from spectrarec.storage.databases.tables import read_query as read_query
+    from spectrarec.storage.databases.tables import write_table as write_table
     from spectrarec.studies.compare import compare as compare
     from spectrarec.studies.compare import study as study
     from spectrarec.studies.tuning import tune as tune
@@ -42,6 +44,8 @@ _HOMES = {
     "leave_last_out": "data.splits",
     "random_holdout": "data.splits",
     "split_by_time": "data.splits",
+    "read_query": "storage.databases.tables",
+    "write_table": "storage.databases.tables",
     "evaluate": "evaluation.evaluate",
     "compare": "studies.compare",
     "study": "studies.compare",

@@ -1,6 +1,7 @@
 """The errors that a user can cause. The command line prints these without a traceback."""
 
 import importlib
+import re
 from collections.abc import Iterable
 from types import ModuleType
 
@@ -50,6 +51,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the '{extra}' extra ({error.name} is not installed). "
             f'In your copy of spectrarec, run: pip install ".[{extra}]"'
         ) from error
+
+
+def without_passwords(text: str) -> str:
+    """For what a user typed, in case it holds a database's address. A path has only one slash."""
+    return re.sub(r"(\w:/+[^:/@\s]*:)\S*(?=@)|(password=)[^&\s]*", r"\1\2***", text)
 
 
 def listing(names: Iterable[object], limit: int = 12) -> str:

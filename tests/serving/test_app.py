@@ -1,5 +1,6 @@
 import asyncio
 import threading
+import time
 from urllib.parse import quote
 
 import httpx
@@ -213,3 +214,31 @@ def test_overload_is_refused_at_once_and_health_still_answers(serve, trained, mo
 
 def test_the_bare_address_leads_to_the_description(serve, trained):
     assert serve(trained("popular"), api_key="secret").get("/").url.path == "/docs"
+
+
+def test_metrics_give_ages_and_shares(serve, trained):
+    model, client = trained("recent"), serve(trained("recent"))
+
+    def read():
+        lines = [line.split() for line in client.get("/metrics").text.splitlines()]
+        return {
+            line[0].removeprefix("spectrarec_"): float(line[-1]) for line in lines if line[0] != "#"
+        }
+
+    before = read()
+    client.post("/v1/recommend", json={"user_id": "stranger", "k": 3})
+    client.post("/v1/recommend", json={"user_id": "user-1", "allow": ["nothing"]})
+    events = [*CLICKS, {"item_id": "nothing", "behavior": "view"}]
+    client.post("/v1/recommend", json={"events": events, "k": 2})
+    after = read()
+    for share, part, whole, expected in (
+        ("fallback", "fallback_items", "listed_items", [3, 5]),
+        ("unknown_user", "unknown_users", "named_users", [1, 2]),
+        ("unknown_item", "unknown_items", "given_items", [1, 3]),
+        ("short_list", "short_lists", "lists", [1, 3]),
+    ):
+        assert [after[f"{n}_total"] - before[f"{n}_total"] for n in (part, whole)] == expected
+        assert after[f"{share}_share"] == after[f"{part}_total"] / after[f"{whole}_total"]
+    assert 0 < after["model_age_seconds"] < 86_400
+    newest = time.time() - after["newest_event_age_seconds"]
+    assert newest == pytest.approx(model.log.newest / 1e6, abs=600)

@@ -19,14 +19,14 @@ pytestmark = pytest.mark.slow
 
 
 @contextmanager
-def running(model, folder, *flags):
+def running(model, folder, *flags, key=""):
     model.save(folder)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "spectrarec", "serve", folder, "--port", str(port), *flags]
     transport = httpx.HTTPTransport(retries=8)
     with (
-        subprocess.Popen(command, env=os.environ | {"SPECTRAREC_API_KEY": ""}) as server,
+        subprocess.Popen(command, env=os.environ | {"SPECTRAREC_API_KEY": key}) as server,
         httpx.Client(
             base_url=f"http://127.0.0.1:{port}", transport=transport, timeout=60
         ) as client,
@@ -92,3 +92,28 @@ def test_a_stop_lets_a_request_in_progress_finish(trained, tmp_path):
         answer = pool.submit(client.post, "/v1/recommend", content=body(), headers=headers).result()
         assert len(answer.json()["items"]) == 3
         assert server.wait(30) in (0, -signal.SIGTERM)
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_stop_leaves_no_temporary_folder(trained, tmp_path, monkeypatch, workers):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(scratch))
+    with running(trained("popular"), tmp_path / "model", "--workers", workers) as (_, client):
+        client.post("/v1/recommend")
+        assert "spectrarec_fallback_share 1.0" in client.get("/metrics").text
+    assert not [*scratch.iterdir()]
+
+
+def test_the_docs_page_works_offline_and_sends_the_key(trained, tmp_path, page):
+    with running(trained("popular"), tmp_path, key="open sesame") as (_, client):
+        page.goto(f"{client.base_url}/docs")
+        page.get_by_role("button", name="Authorize").first.click()
+        page.locator(".modal-ux input").fill("open sesame")
+        page.get_by_label("Apply credentials").click()
+        page.get_by_role("button", name="Close").last.click()
+        page.locator("[data-path='/v1/model']").click()
+        page.get_by_role("button", name="Try it out").click()
+        with page.expect_response("**/v1/model") as answer:
+            page.get_by_role("button", name="Execute").click()
+        assert answer.value.json()["model"] == "popular"
+        assert client.get("/v1/model").status_code == 401

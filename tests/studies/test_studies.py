@@ -1,5 +1,3 @@
-import os
-import shutil
 
 import numpy as np
 import polars as pl
@@ -97,24 +95,9 @@ def test_users_text_is_escaped(hostile_report):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 380])
-def test_the_report_opens_offline_in_a_browser(hostile_report, width):
-    from playwright.sync_api import sync_playwright
-
-    chromium = shutil.which("chromium")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs chromium on the PATH")
-    noticed = []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(
-            viewport={"width": width, "height": 800}
-        )
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda what: noticed.append(what))
-        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or noticed.append(r.url))
-        page.goto(hostile_report.as_uri())
-        assert f"without {HOSTILE}" in page.inner_text("body")
-        assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
-        )
-        assert page.evaluate("document.documentElement.scrollWidth") <= width
-    assert noticed == []
+def test_the_report_opens_offline_in_a_browser(hostile_report, page, width):
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto(hostile_report.as_uri())
+    assert f"without {HOSTILE}" in page.inner_text("body")
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

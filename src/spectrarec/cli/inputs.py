@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spectrarec.cli.output import tell
-from spectrarec.cli.params import pairs
+from spectrarec.cli.sources import Sources
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import InputError, listing
 
@@ -13,16 +13,11 @@ if TYPE_CHECKING:
     from spectrarec.data.events import EventLog
 
 
-def read_log(
-    files: list[Path],
-    reading: ReadOptions,
-    items: Path | None = None,
-    item_columns: list[str] | None = None,
-) -> "EventLog":
-    from spectrarec.data.reading.reader import read, require_target
+def read_log(sources: Sources) -> "EventLog":
+    from spectrarec.data.reading.reader import require_target
     from spectrarec.data.summary import stray_times
 
-    result = read(files, reading)
+    result = sources.read()
     log = require_target(result)
     # Shards of one export have the same columns, so each choice is told once.
     taken = {
@@ -46,23 +41,10 @@ def read_log(
     if strays := stray_times(log):
         tell(f"Note: {strays}")
     tell(f"Read {log}.")
-    log = with_catalogue(log, reading, items, item_columns)
+    log = sources.completed(log)
     if log.catalogue is not None:
         tell(catalogue_text(log.catalogue.summary(log.item_events > 0)))
     return log
-
-
-def with_catalogue(
-    log: "EventLog", reading: ReadOptions, items: Path | None, columns: list[str] | None
-) -> "EventLog":
-    if items is None:
-        if columns:
-            raise InputError("--items-column is about the catalogue. Give that with --items FILE.")
-        return log
-    from spectrarec.data.products.reader import read_items, with_items
-
-    named = pairs(columns, "--items-column", "ROLE=NAME")
-    return with_items(log, read_items(items, log, columns=named, encoding=reading.encoding))
 
 
 def catalogue_text(summary: dict[str, Any]) -> str:
@@ -75,15 +57,15 @@ def catalogue_text(summary: dict[str, Any]) -> str:
 
 
 def read_part(
-    part: str, given: Path | None, files: list[Path], log: "EventLog", reading: ReadOptions
+    part: str, given: Path | None, sources: Sources, log: "EventLog"
 ) -> "EventLog | None":
     """The `valid` or `test` events: from the file given, or from a benchmark folder's own."""
     from spectrarec.data.reading.files import published_split
     from spectrarec.data.reading.reader import read_related
 
-    if given is None and (given := published_split(files, part)):
+    if given is None and (given := published_split(sources.files, part)):
         tell(f"Note: {given} is the folder's published {part} split.")
-    return None if given is None else read_related(given, log, part, reading)
+    return None if given is None else read_related(given, log, part, sources.reading)
 
 
 def read_id_list(

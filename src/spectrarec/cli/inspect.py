@@ -3,29 +3,22 @@
 from collections.abc import Iterator
 from typing import Any
 
-from spectrarec.cli.inputs import catalogue_text, with_catalogue
+from spectrarec.cli.inputs import catalogue_text
 from spectrarec.cli.output import print_json, print_table
-from spectrarec.cli.params import AsJson, Files, ItemColumns, Items, with_reading_options
-from spectrarec.data.reading.options import ReadOptions
+from spectrarec.cli.params import AsJson
+from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.errors import listing
 
 _COUNTS_AS = {"negative": " (counts against the item)", "impression": " (not a touch)"}
 
 
-@with_reading_options()
-def inspect(
-    files: Files,
-    reading: ReadOptions,
-    items: Items = None,
-    item_columns: ItemColumns = None,
-    as_json: AsJson = False,
-) -> None:
+@with_sources()
+def inspect(sources: Sources, as_json: AsJson = False) -> None:
     """Show how event files are read, and what would hurt training."""
-    from spectrarec.data.reading.reader import read
     from spectrarec.data.summary import inspection
 
-    result = read(files, reading)
-    found, log = inspection(result), with_catalogue(result.log, reading, items, item_columns)
+    result = sources.read()
+    found, log = inspection(result), sources.completed(result.log)
     found["catalogue"] = log.catalogue and log.catalogue.summary(log.item_events > 0)
     if as_json:
         return print_json(found)

@@ -9,8 +9,9 @@ import typer
 
 from spectrarec.cli import params
 from spectrarec.cli.inputs import read_id_list
-from spectrarec.cli.output import deliver, is_for_reading, require_table_output
+from spectrarec.cli.output import deliver, is_for_reading, require_table_output, tell
 from spectrarec.data.reading.options import ReadOptions
+from spectrarec.errors import InputError
 from spectrarec.models.registry import load
 
 if TYPE_CHECKING:
@@ -19,14 +20,49 @@ if TYPE_CHECKING:
     from spectrarec.data.events import EventLog
     from spectrarec.models.base import Recommender
 
-Out = Annotated[
-    Path | None,
-    typer.Option(help="A .csv, .parquet, .json or .xlsx file. Default: print, as CSV if piped."),
-]
-
 
 @dataclass(frozen=True)
-class Listing:
+class Output:
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            help="A .csv, .parquet, .json or .xlsx file. Default: print, as CSV if piped."
+        ),
+    ] = None
+    out_table: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Replace this table.", rich_help_panel="Databases"),
+    ] = None
+    database: params.Database = None
+    as_json: params.AsJson = False
+
+    def open(self, folder: Path, device: str, *inputs: Path | None) -> "Recommender[Any]":
+        """The model, once it is clear that the output can be written."""
+        from spectrarec.storage.databases.address import Address
+
+        if self.out and self.out_table:
+            raise InputError("Give --out or --out-table, not both.")
+        if self.out_table:
+            Address.of(self.database)
+        require_table_output(self.out, inputs)
+        return load(folder, device)
+
+    @property
+    def is_for_reading(self) -> bool:
+        return not self.out_table and is_for_reading(self.out, self.as_json)
+
+    def deliver(self, table: "pl.DataFrame") -> None:
+        from spectrarec.storage.databases.tables import write_table
+
+        if self.out_table:
+            write_table(table, self.out_table, self.database)
+            tell(f"Wrote {table.height:,} rows to the table {self.out_table}.")
+        else:
+            deliver(table, self.out, self.as_json)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Listing(Output):
     reading: ReadOptions
     allow: Annotated[Path | None, typer.Option(help="List only these: a table with item_id.")] = (
         None
@@ -48,13 +84,9 @@ class Listing:
     show: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN,...", help="Add the catalogue's columns.")
     ] = None
-    out: Out = None
-    as_json: params.AsJson = False
 
     def open(self, folder: Path, device: str, *inputs: Path | None) -> "Recommender[Any]":
-        """The model, once it is clear that the output can be written."""
-        require_table_output(self.out, (*inputs, self.allow, self.deny))
-        return load(folder, device)
+        return super().open(folder, device, *inputs, self.allow, self.deny)
 
     def filters(self, log: "EventLog") -> dict[str, Any]:
         from spectrarec.pipeline.caps import parse_caps
@@ -65,11 +97,7 @@ class Listing:
             for given in self.show or ()
             for name in ([given] if catalogue and given in catalogue.table else given.split(","))
         ]
-        if (
-            catalogue
-            and (title := catalogue.role("title"))
-            and is_for_reading(self.out, self.as_json)
-        ):
+        if catalogue and (title := catalogue.role("title")) and self.is_for_reading:
             show = show if title in map(catalogue.column, show) else [title.values.name, *show]
         return {
             "allow": read_id_list(self.allow, "item", log, self.reading),
@@ -88,9 +116,6 @@ class Listing:
         fresh = None if events is None else read_fresh(events, log, self.reading)
         own = {"events": fresh, "exclude_seen": exclude_seen, "at": at, "explain": explain}
         return self.filters(log) | own
-
-    def deliver(self, table: "pl.DataFrame") -> None:
-        deliver(table, self.out, self.as_json)
 
 
 def with_listing_options(command: Callable[..., None]) -> Callable[..., None]:

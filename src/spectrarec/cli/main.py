@@ -11,9 +11,19 @@ from typing import Annotated, Any
 
 import typer
 
-from spectrarec.cli import demo, evaluate, inspect, migrate, placements, serve, studies, train
+from spectrarec.cli import (
+    demo,
+    evaluate,
+    inspect,
+    migrate,
+    placements,
+    routine,
+    serve,
+    studies,
+    train,
+)
 from spectrarec.cli.output import tell
-from spectrarec.errors import DataWarning, SpectrarecError
+from spectrarec.errors import DataWarning, SpectrarecError, without_passwords
 from spectrarec.version import __version__
 
 _TAKE_SEVERAL = ("--user", "--item", "--exclude-seen")
@@ -24,6 +34,9 @@ for command in (
     demo.demo,
     inspect.inspect,
     train.train,
+    routine.update,
+    routine.forget,
+    routine.rollback,
     placements.recommend,
     placements.similar,
     placements.together,
@@ -99,11 +112,11 @@ def main(arguments: list[str] | None = None) -> None:
             warnings.showwarning = _show_warning
             app(spread(sys.argv[1:] if arguments is None else arguments), prog_name="spectrarec")
     except SpectrarecError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(without_passwords(f"Error: {error}"))
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
         path = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"Error: {path}{error.strerror or error}.")
+        sys.exit(without_passwords(f"Error: {path}{error.strerror or error}."))
     except MemoryError:
         sys.exit("Error: There is not enough memory. Try fewer events, or a smaller dim.")

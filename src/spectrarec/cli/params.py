@@ -22,9 +22,6 @@ def _limit_threads(count: int | None) -> int | None:
     return count
 
 
-Files = Annotated[
-    list[Path], typer.Argument(help="Event files, or a folder of them.", metavar="FILE...")
-]
 Folder = Annotated[Path, typer.Argument(help="A saved model.", metavar="DIR")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
@@ -56,16 +53,13 @@ Workers = Annotated[
 ]
 RayAddress = Annotated[str | None, typer.Option(help="Use this Ray cluster, not a local one.")]
 
-Items = Annotated[
-    Path | None, typer.Option(help="The catalogue: a product table with any columns.")
-]
-ItemColumns = Annotated[
-    list[str] | None,
+Database = Annotated[
+    str | None,
     typer.Option(
-        "--items-column",
-        metavar="ROLE=NAME",
-        help="The catalogue's column for id, title, description, category, brand, tags, price "
-        "or stock; or none. Repeatable.",
+        metavar="URL",
+        help="As postgresql://user@host/shop, sqlite:///shop.db or duckdb:///shop.duckdb. "
+        "Default: SPECTRAREC_DATABASE.",
+        rich_help_panel="Databases",
     ),
 ]
 

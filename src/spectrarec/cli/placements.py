@@ -1,17 +1,16 @@
 """The commands that list: `recommend`, `similar`, `together`, `rerank` and `audience`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from spectrarec.cli import params
 from spectrarec.cli.cluster import cluster_if_asked
 from spectrarec.cli.inputs import read_id_list
-from spectrarec.cli.listing import Listing, Out, with_listing_options
-from spectrarec.cli.output import deliver, require_table_output, tell
+from spectrarec.cli.listing import Listing, Output, with_listing_options
+from spectrarec.cli.output import tell
 from spectrarec.errors import InputError
-from spectrarec.models.registry import load
 
 K = Annotated[int, typer.Option("-k", min=1, help="Items per list.")]
 User = Annotated[str | None, typer.Option(metavar="ID", help="Default: a guest.")]
@@ -127,24 +126,23 @@ def rerank(
     listing.deliver(model.rerank(user, item, k, **arguments))
 
 
+@params.gathering(Output, "output")
 def audience(
     folder: params.Folder,
+    output: Output,
     item: Annotated[
         list[str] | None,
         typer.Option(metavar="ID...", help="Any of these counts. Default: any purchase."),
     ] = None,
     k: Annotated[int, typer.Option("-k", min=1, help="The most users.")] = 1000,
-    out: Out = None,
     threads: params.Threads = None,
-    as_json: params.AsJson = False,
 ) -> None:
     """List the users who are likeliest to buy within the horizon, as for a campaign."""
     from spectrarec.data.horizon import duration_text
 
-    require_table_output(out, ())
-    model: Any = load(folder)
+    model = output.open(folder, "auto")
     table = model.audience(item or None, k)
-    deliver(table, out, as_json)
+    output.deliver(table)
     tell(
         f"About {table['chance'].sum():,.0f} of these {table.height:,} users will buy within "
         f"{duration_text(model.audience_model.horizon)} of the log's end, if the shop goes on "

@@ -27,7 +27,7 @@ def serve(
     threads: params.Threads = 1,
 ) -> None:
     """Serve a saved model over HTTP, and switch to a new one when the folder changes."""
-    for module in ("fastapi", "uvicorn", "prometheus_client"):
+    for module in ("fastapi", "fastapi_offline", "uvicorn", "prometheus_client"):
         import_extra(module, "serve")
     from spectrarec.serving.server import run
 

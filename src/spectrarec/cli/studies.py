@@ -11,7 +11,8 @@ from spectrarec.cli import params
 from spectrarec.cli.cluster import cluster_if_asked, executor_of
 from spectrarec.cli.inputs import read_log, read_part
 from spectrarec.cli.output import print_json, print_table, require_apart, tell
-from spectrarec.data.reading.options import ReadOptions
+from spectrarec.cli.sources import Sources, with_sources
+from spectrarec.errors import without_passwords
 from spectrarec.studies.catalog import STUDIES
 
 if TYPE_CHECKING:
@@ -32,15 +33,12 @@ Runs = Annotated[Path, typer.Option(metavar="DIR", help="Keep finished runs here
 _RUNS = Path("spectrarec-runs")
 
 
-@params.with_reading_options()
+@with_sources()
 def compare(
-    files: params.Files,
-    reading: ReadOptions,
+    sources: Sources,
     model: Annotated[
         list[str] | None, typer.Option(help="Repeatable. Default: hybrid and the simple rules.")
     ] = None,
-    items: params.Items = None,
-    item_columns: params.ItemColumns = None,
     valid: params.Valid = None,
     test: Test = None,
     split: Split = "auto",
@@ -60,9 +58,9 @@ def compare(
     from spectrarec.models.validation import simple_rules
     from spectrarec.studies import compare as library
 
-    _check_outputs(report, out, [*files, items, valid, test])
-    log = read_log(files, reading, items, item_columns)
-    data = _data(log, files, reading, valid, test, exclude_seen)
+    _check_outputs(report, out, [*sources.paths, valid, test])
+    log = read_log(sources)
+    data = _data(log, sources, valid, test, exclude_seen)
     models = model or ["hybrid", *simple_rules(log.excluding(exclude_seen))]
     options = params.model_options(settings)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
@@ -79,11 +77,10 @@ def _list_studies(asked: bool) -> None:
         raise typer.Exit
 
 
-@params.with_reading_options()
+@with_sources()
 def study(
     name: Annotated[str, typer.Argument(help="See --list.", metavar="NAME")],
-    files: params.Files,
-    reading: ReadOptions,
+    sources: Sources,
     _list: Annotated[
         bool,
         typer.Option("--list", callback=_list_studies, is_eager=True, help="List the studies."),
@@ -107,9 +104,9 @@ def study(
     from spectrarec.studies import compare as library
 
     library.study_named(name)
-    _check_outputs(report, out, [*files, valid, test])
-    log = read_log(files, reading)
-    data = _data(log, files, reading, valid, test, exclude_seen)
+    _check_outputs(report, out, [*sources.paths, valid, test])
+    log = read_log(sources)
+    data = _data(log, sources, valid, test, exclude_seen)
     options = params.model_options(settings)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         how = {"split": split, "seeds": seeds, "runs": runs, "device": device, **data}
@@ -117,16 +114,13 @@ def study(
     show(results, report, out, as_json)
 
 
-@params.with_reading_options()
+@with_sources()
 def tune(
-    files: params.Files,
-    reading: ReadOptions,
+    sources: Sources,
     model: Annotated[str, typer.Option(help="The model whose options are searched.")],
     out: Annotated[Path, typer.Option(help="The TOML file for train --config.")] = Path(
         "tuned.toml"
     ),
-    items: params.Items = None,
-    item_columns: params.ItemColumns = None,
     valid: params.Valid = None,
     split: Split = "auto",
     exclude_seen: params.ExcludeSeen = None,
@@ -154,13 +148,13 @@ def tune(
         tell(f"Trial {trial['number']}: {outcome}  {values}")
 
     require_table_path(out, (".toml",))
-    require_apart(out, [*files, items, valid])
-    log = read_log(files, reading, items, item_columns)
+    require_apart(out, [*sources.paths, valid])
+    log = read_log(sources)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
         tuned = tuning.tune(
             log,
             model,
-            valid=read_part("valid", valid, files, log, reading),
+            valid=read_part("valid", valid, sources, log),
             options=params.model_options(settings),
             split=split,
             exclude_seen=exclude_seen,
@@ -218,15 +212,14 @@ def _check_outputs(report: Path | None, out: Path | None, inputs: list[Path | No
 
 def _data(
     log: Any,
-    files: list[Path],
-    reading: ReadOptions,
+    sources: Sources,
     valid: Path | None,
     test: Path | None,
     exclude_seen: list[str] | None,
 ) -> dict[str, Any]:
     parts = {
-        name: read_part(name, given, files, log, reading)
+        name: read_part(name, given, sources, log)
         for name, given in (("valid", valid), ("test", test))
     }
-    command = shlex.join(["spectrarec", *sys.argv[1:]])
+    command = shlex.join(["spectrarec", *map(without_passwords, sys.argv[1:])])
     return {**parts, "exclude_seen": exclude_seen, "progress": True, "command": command}

@@ -3,26 +3,26 @@
 import shutil
 import time
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from spectrarec.cli import params
 from spectrarec.cli.cluster import cluster_if_asked
 from spectrarec.cli.inputs import read_log, read_part
-from spectrarec.cli.output import print_json
-from spectrarec.data.reading.options import ReadOptions
+from spectrarec.cli.output import print_json, tell
+from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.models.registry import DEFAULT_MODEL, MODELS, create
-from spectrarec.storage.folder import CHECKPOINTS, require_replaceable
+from spectrarec.storage.folder import CHECKPOINTS, manifest_in, require_replaceable, writing
+
+if TYPE_CHECKING:
+    from spectrarec.data.events import EventLog
 
 
-@params.with_reading_options()
+@with_sources()
 def train(
-    files: params.Files,
-    reading: ReadOptions,
+    sources: Sources,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to save the model in.")],
-    items: params.Items = None,
-    item_columns: params.ItemColumns = None,
     model: Annotated[
         str | None, typer.Option(help=f"One of {', '.join(MODELS)}. Default: {DEFAULT_MODEL}.")
     ] = None,
@@ -39,6 +39,9 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the last finished epoch.")
     ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace the folder's model even with a far poorer one.")
+    ] = False,
     seed: params.Seed = 0,
     device: params.Device = "auto",
     threads: params.Threads = None,
@@ -48,6 +51,7 @@ def train(
 ) -> None:
     """Train a model on event files, and save it."""
     from spectrarec.cli.summary import summary
+    from spectrarec.models.guard import Guard
     from spectrarec.models.validation import validate_counting
 
     started = time.perf_counter()
@@ -55,8 +59,13 @@ def train(
     options = params.model_options(settings, config)
     in_config = options.pop("model", DEFAULT_MODEL)
     trained = create(model or in_config, **options)
-    log = read_log(files, reading, items, item_columns)
-    held = read_part("valid", valid, files, log, reading)
+    log = read_log(sources)
+    log = _without_forgotten(log, out)
+    before = manifest_in(out)
+    if not force and (guard := Guard.of(out)):
+        guard.check_events(log)
+        guard = None  # its log is as large as ours
+    held = read_part("valid", valid, sources, log)
     how: dict[str, Any] = {"seed": seed, "device": device, "resume": resume}
     how |= {"horizon": horizon, "exclude_seen": exclude_seen}
     with cluster_if_asked(workers, ray_address, threads) as cluster:
@@ -70,10 +79,27 @@ def train(
             trained = fit_together(cluster, trained, log, held, out / CHECKPOINTS, **how)
     if not trained.options.has_epochs:
         validate_counting(trained, trained.horizon, seed)
-    trained.save(out)
+    with writing(out):
+        if not force and (guard := Guard.of(out)):  # anew, since another job may have written
+            guard.check_events(trained.events)
+            guard.check_quality(trained.name, trained.validation)
+        if before and (now := manifest_in(out)) and now["files"] != before["files"]:
+            tell(f"Note: {out} changed during this training. Run any `update` since then again.")
+        trained.save(out)
     shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
     seconds = time.perf_counter() - started
     if as_json:
         return print_json({**trained.describe(), "folder": str(out), "seconds": seconds})
     print(f"Saved the {trained.name} model to {out} ({seconds:.0f} s).")
     return print(*summary(trained, exclude_seen is not None), sep="\n")
+
+
+def _without_forgotten(log: "EventLog", folder: Path) -> "EventLog":
+    from spectrarec.data.changes import without_events
+    from spectrarec.models.saving import forgotten_in
+
+    if (gone := forgotten_in(manifest_in(folder)).events_in(log)).any():
+        tell(
+            f"Note: {gone.sum():,} events are left out, of users whom {folder} was told to forget."
+        )
+    return without_events(log, gone)

@@ -17,7 +17,7 @@ from spectrarec.storage.saved import SavedModel
 
 _MOST_USERS_PER_SHARD = 50_000
 _SHARDS_PER_WORKER = 4
-_loaded: dict[str, Recommender[Any]] = {}  # in a worker: the one model that it has restored
+_loaded: dict[object, Recommender[Any]] = {}  # in a worker: the one model that it has restored
 
 
 def write_lists(
@@ -46,7 +46,10 @@ def write_lists(
 
 
 def _rank(saved: SavedModel, task: tuple[Request, str]) -> Answer:
-    (request, device), key = task, saved.manifest["trained_at"]
+    (request, device), key = (
+        task,
+        (saved.manifest["trained_at"], saved.manifest["updated_at"], len(saved.log)),
+    )
     if key not in _loaded:
         _loaded.clear()
         _loaded[key] = model_class(saved.manifest["model"]).from_saved(saved, device)

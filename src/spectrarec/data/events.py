@@ -13,7 +13,7 @@ from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of
 from spectrarec.data.behaviors import BehaviorRules, clean_name, kind_of, require_behaviors
 from spectrarec.data.feedback import Feedback, feedback_of, rejections
 from spectrarec.data.histories import DAY, HOUR, Events, Histories
-from spectrarec.data.ids import Vocabulary
+from spectrarec.data.ids import UNKNOWN, Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines, merged_lines, returned_purchases
 from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.repeats import Repeats, count_repeats
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 USER, ITEM, BEHAVIOR, TIME = "user_id", "item_id", "behavior", "timestamp"
+_NEAREST_KIND: dict[str | None, str] = {"click": "view", "wishlist": "cart"}
 # In what sells now, a purchase counts half once this share of all, or this many, have followed it.
 _HALF_LIFE_SHARE, _HALF_LIFE_PURCHASES = 0.03, 2000
 _HALF_LIFE_SPAN = 0.2  # in a small shop, after this share of the log at the latest
@@ -43,6 +44,7 @@ class EventLog:
     simulated: bool = False
     lines: OrderLines | None = None  # if the input had order ids, quantities or prices
     columns: Mapping[str, str] = field(default_factory=dict)  # the input's, by role
+    reading: Mapping[str, str] = field(default_factory=dict)  # how to read more such input
     mode: int = 0o666  # the permissions that its files had in common
     dated: bool = True  # false if its times only give the order of the rows
     exclude_seen: tuple[str, ...] | None = None  # what lists leave out; see `excluding`
@@ -163,6 +165,22 @@ class EventLog:
         cleaned = clean_name(name)
         return cleaned if cleaned in self.behaviors else self.rules.apply(cleaned)
 
+    def position_of(self, name: str) -> int:
+        """In `feedback.names`: that of the name, or else of a behaviour of its kind; or UNKNOWN."""
+        known, feedback = name if name in self.behaviors else self.known_name(name), self.feedback
+        if known in feedback.names:
+            return feedback.names.index(known)
+        kind = known and kind_of(known)
+        if kind == "buy" and kind_of(self.target) not in ("buy", None):
+            return UNKNOWN
+        same = (k for k in (kind, _NEAREST_KIND.get(kind)) if k and k in feedback.kinds)
+        return next(map(feedback.kinds.index, same), UNKNOWN)
+
+    def is_news(self, name: str) -> bool:
+        """It is no news that an impression, or what is to be dropped, counts for nothing."""
+        known = self.known_name(name)
+        return known is not None and kind_of(known) != "impression"
+
     @cached_property
     def is_target(self) -> Mask:
         marks: Mask = self.history.behavior == self.target_index
@@ -278,7 +296,7 @@ class EventLog:
             new.time,
         )
         own = Histories.stack([self.history, Histories.empty(len(users) - len(self.users))])
-        history, lines = own.merge(Histories.collect(len(users), *events)), None
+        history, lines = own.merge(Histories.collect(len(users), *events), True), None
         if self.lines or later.lines:
             old = history.find(own.row, own.item, own.behavior, own.time)
             parts = [

@@ -134,9 +134,12 @@ class Histories:
         """The position of each given event, all of which must be here."""
         return _find(self.arrays, *_typed(row, item, behavior, time))
 
-    def merge(self, other: "Histories") -> Self:
-        """Add another set of events for the same rows. Events held already are not added."""
-        return type(self)(*_merge(self.arrays, other.arrays))
+    def merge(self, other: "Histories", with_repeats: bool = False) -> Self:
+        """Add another set of events for the same rows. Events held already are not added.
+
+        `with_repeats`, an event that either has several times is kept as often as it has it.
+        """
+        return type(self)(*_merge(self.arrays, other.arrays, with_repeats))
 
 
 def _typed(*columns: Ints) -> list[Ints]:
@@ -272,7 +275,7 @@ def _take(events: Events, rows: Ints, limit: int) -> Events:
 
 
 @compiled
-def _merge(own: Events, other: Events) -> Events:
+def _merge(own: Events, other: Events, with_repeats: bool) -> Events:
     rows, size = len(own.offsets) - 1, 0
     offsets, items, behaviors, times = _allocate(rows, len(own.item) + len(other.item))
     for r in range(rows):
@@ -286,11 +289,14 @@ def _merge(own: Events, other: Events) -> Events:
             if own_first:
                 key = own.time[a], own.behavior[a], own.item[a]
                 a += 1
+                if b < other.offsets[r + 1]:
+                    b += key == (other.time[b], other.behavior[b], other.item[b])
             else:
                 key = other.time[b], other.behavior[b], other.item[b]
                 b += 1
                 last = size - 1
-                if size > offsets[r] and key == (times[last], behaviors[last], items[last]):
+                again = size > offsets[r] and key == (times[last], behaviors[last], items[last])
+                if again and not with_repeats:
                     continue
             times[size], behaviors[size], items[size] = key
             size += 1

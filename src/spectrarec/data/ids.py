@@ -74,6 +74,15 @@ class Vocabulary:
         texts = map(id_text, ids)
         return np.array([known[t] if t in known else position(t) for t in texts], np.int32)
 
+    def positions_of(self, earlier: "Vocabulary") -> Ints:
+        """Where each of those ids is now; UNKNOWN if it is gone, or is now only an alias."""
+        found = self.find(earlier.text)
+        if self.aliases:
+            found[[self.text[n] != own for n, own in zip(found, earlier.text, strict=True)]] = (
+                UNKNOWN
+            )
+        return found
+
     def take(self, positions: Ints) -> pl.Series:
         return take(self.ids, positions)
 
@@ -87,6 +96,8 @@ class Vocabulary:
     def extend(self, other: "Vocabulary") -> "Vocabulary":
         """These ids in their positions, and then the new ones of `other`."""
         new = self.typed(text for text in other.text if text not in self)
+        if not (len(new) or other.aliases):
+            return self
         return Vocabulary(
             pl.concat([self.ids.cast(new.dtype), new], rechunk=True),
             {**other.aliases, **self.aliases},

@@ -31,7 +31,7 @@ class OrderLines:
             else np.full(events, np.nan, np.float32)
         )
 
-    def select(self, keep: Mask) -> Self:
+    def select(self, keep: Mask | Ints) -> Self:
         return replace(self, arrays={name: array[keep] for name, array in self.arrays.items()})
 
     def compact(self) -> Self:

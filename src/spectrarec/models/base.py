@@ -1,5 +1,6 @@
 """The interface that users call, the same for every model."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
@@ -9,15 +10,21 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
+from spectrarec.data.changes import without_events
 from spectrarec.data.events import ITEM, USER, EventLog
+from spectrarec.data.forgotten import Forgotten
 from spectrarec.data.histories import DAY
 from spectrarec.data.horizon import horizon_for
+from spectrarec.data.ids import id_text
 from spectrarec.data.products.reader import with_items
 from spectrarec.data.reading.reader import read_events, read_related
-from spectrarec.errors import InputError
-from spectrarec.models.contract import Config
+from spectrarec.errors import DataWarning, InputError, listing
+from spectrarec.models.contract import Change, Config
 from spectrarec.models.fitting import checkpoint_folder, training_data
 from spectrarec.models.placements import Placements
+from spectrarec.models.saving import forgotten_in, save_model
+from spectrarec.models.updating import Sizes, Update, needs_recount, reasons_to_retrain
+from spectrarec.pipeline.request import as_list
 from spectrarec.storage.atomic import replacing
 from spectrarec.storage.saved import SavedModel
 from spectrarec.storage.tables import require_own_table
@@ -30,6 +37,10 @@ class Recommender(Placements[Config]):
     """The base of every model. A model's options are its keyword arguments."""
 
     trained_at: str | None = None
+    updated_at: str | None = None
+    trained_on: Sizes
+    forgotten = Forgotten()
+    _counted = 0  # the events that it had when its tables were last counted
 
     def __init_subclass__(cls, **settings: Any) -> None:
         """Show a model's options in `help()`, and in a notebook's tooltip."""
@@ -89,6 +100,7 @@ class Recommender(Placements[Config]):
         """
         log = with_items(read_events(events), items).excluding(exclude_seen)
         later = None if valid is None else read_related(valid, log, "valid")
+        log = without_events(log, self.forgotten.events_in(log))
         self.require_usable(log)
         log, held = training_data(log, later)
         seed, self.curve, self.validation = int(seed), [], {}
@@ -113,8 +125,62 @@ class Recommender(Placements[Config]):
         except BaseException:
             self._log = None  # half a model must not serve lists or be saved
             raise
-        self.seed, self.trained_at = seed, datetime.now(UTC).isoformat(timespec="milliseconds")
+        self.seed, self.trained_at, self.updated_at = seed, _now(), None
+        self.trained_on, self._counted = Sizes.of(log), len(log)
         return self
+
+    def update(self, events: Any = None, *, items: Any = None, threads: int | None = None) -> Self:
+        """Take in new events and products without training again, and return the model.
+
+        Args:
+            events: More events, which are read as the model's own were. Those that it has
+                already count once.
+            items: A new catalogue; or only some products or columns, such as stock and prices.
+            threads: The most threads to use.
+        """
+        with thread_limit(threads):
+            self.apply(Update.of(self.events, self.forgotten, events, items))
+        return self
+
+    def apply(self, update: Update) -> None:
+        if update.changed:
+            self._follow(update.log, recount=needs_recount(self._counted, len(update.log)))
+            self.updated_at = _now()
+
+    @property
+    def retraining_due(self) -> list[str]:
+        """Why updates are no longer enough; empty while they are."""
+        return reasons_to_retrain(self.trained_on, self.events, self.horizon)
+
+    def forget(self, users: Any) -> Self:
+        """Remove people, and return the model. `save` then removes them from its folder too.
+
+        Args:
+            users: One id or several. Their linked anonymous ids, events and vectors go too, and
+                no later update brings back what they did until now.
+        """
+        ids = [id_text(user) for user in as_list(users)]
+        if unknown := [name for name in ids if name not in self.log.users]:
+            message = f"The model has no events of {listing(unknown)}, and will take no old ones."
+            warnings.warn(message, DataWarning, stacklevel=2)
+        self.leave_out(self.forgotten.adding(self.events, ids))
+        return self
+
+    def leave_out(self, forgotten: Forgotten) -> int:
+        """Returns the number of events that this removes."""
+        if (gone := forgotten.events_in(self.events)).any():
+            log = without_events(self.events, gone)
+            if not log.net.is_target.any():
+                raise InputError("No purchase would be left. Delete the model's folder instead.")
+            self._follow(log, recount=True)
+        self.forgotten |= forgotten
+        return int(gone.sum())
+
+    def _follow(self, log: EventLog, recount: bool) -> None:
+        users = log.users.positions_of(self.log.users)
+        with torch_scope(self.device, self.answers_with_torch):
+            self.carry_over(Change(log.net, users, recount))
+        self._counted = len(log) if recount else self._counted
 
     def export(self, folder: str | Path) -> None:
         """Write vectors whose dot products rank items, for a vector store.
@@ -138,6 +204,8 @@ class Recommender(Placements[Config]):
             "options": self.options.model_dump(mode="json"),
             "seed": self.seed,
             "trained_at": self.trained_at,
+            "updated_at": self.updated_at,
+            "retraining_due": self.retraining_due,
             "events": len(self.events),
             "users": len(self.log.users),
             "items": len(self.log.items),
@@ -156,15 +224,20 @@ class Recommender(Placements[Config]):
 
         Args:
             folder: A new or empty folder, or one that holds a model. An earlier model there
-                stays whole until this one is.
+                stays whole until this one is, and is then kept for `rollback`.
         """
         if not str(folder):
             raise InputError("The folder to save the model in has an empty name.")
-        self.to_saved().write(Path(folder))
+        save_model(self, Path(folder))
 
     def to_saved(self) -> SavedModel:
         curve = [asdict(epoch) for epoch in self.curve]
-        return SavedModel({**self.describe(), "curve": curve}, self.events, self.state())
+        upkeep = {
+            "trained_on": self.trained_on._asdict(),
+            "counted": self._counted,
+            "forgotten": self.forgotten.hashes,
+        }
+        return SavedModel({**self.describe(), **upkeep, "curve": curve}, self.events, self.state())
 
     @classmethod
     def from_saved(cls, saved: SavedModel, device: str) -> Self:
@@ -175,6 +248,9 @@ class Recommender(Placements[Config]):
         model.validation = manifest["validation"]
         model.horizon = round(days * DAY) if (days := manifest.get("horizon_days")) else None
         model.curve = [Epoch(**epoch) for epoch in manifest["curve"]]
+        model.updated_at, model.forgotten = manifest.get("updated_at"), forgotten_in(manifest)
+        model.trained_on = Sizes(**manifest.get("trained_on") or Sizes.of(saved.log)._asdict())
+        model._counted = manifest.get("counted", len(saved.log))
         model._restore_saved(saved, device)
         return model
 
@@ -182,3 +258,7 @@ class Recommender(Placements[Config]):
         self.device = choose_device(device, self.answers_with_torch)
         with torch_scope(self.device, self.answers_with_torch):
             self.restore(saved.log.net, saved.state)
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")

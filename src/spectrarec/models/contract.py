@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,14 @@ from spectrarec.training.run import Epoch, Run
 
 Config = TypeVar("Config", bound=Options)
 State: TypeAlias = Mapping[str, NDArray[Any]]
+
+
+class Change(NamedTuple):
+    """A trained model's log after an update. Its items keep their positions, and may be more."""
+
+    log: EventLog
+    users: Ints  # [users before]: the position of each now, or -1
+    recount: bool  # false after so small a change that costly tables may stay as they are
 
 
 class Model(ABC, Generic[Config]):
@@ -80,6 +88,10 @@ class Model(ABC, Generic[Config]):
     def fine_tune(self, log: EventLog, run: Run) -> None:
         """After training on most of a log, learn from the whole of it."""
         self.index(log)
+
+    def carry_over(self, change: Change) -> None:
+        """Answer from a changed log, with no gradient descent. Drop what a removed user left."""
+        self.index(change.log)
 
     def state(self) -> State:
         """The arrays to save, beside the log and the options."""

@@ -40,7 +40,7 @@ def _trained_again(
         "trained again from its own events and options, so its lists will differ a little. The "
         f"folder is not changed. To wait only this once, run: spectrarec migrate {folder}",
         MigrationWarning,
-        stacklevel=4,
+        stacklevel=5,
     )
     manifest = saved.manifest
     model = kind(**manifest["options"]).fit(saved.log, seed=manifest["seed"], device=device)

@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from typing import Generic, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -27,6 +28,11 @@ Network = TypeVar("Network", bound=nn.Module)
 _EPOCHS_WITHOUT_VALIDATION = 20
 _FINE_TUNING_SHARE = 0.15  # of the epochs up to the best one
 _NETWORK = "network."
+
+
+def with_new_items(rows: Floats, log: EventLog) -> Floats:
+    """[items, dim]. One that was not there in training starts as the average item."""
+    return np.pad(rows, ((0, len(log.items) - len(rows)), (0, 0)), "mean")
 
 
 class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):

@@ -8,6 +8,7 @@ from spectrarec.errors import InputError, ModelFolderError, listing
 
 if TYPE_CHECKING:
     from spectrarec.models.base import Recommender
+    from spectrarec.storage.saved import SavedModel
 
 DEFAULT_MODEL = "hybrid"
 MODELS = {
@@ -67,15 +68,19 @@ def load(folder: str | Path, device: str = "auto") -> "Recommender[Any]":
         folder: Written by `save` or by the `train` command, of this or any earlier release.
         device: "auto", "cpu" or "cuda", for a model that answers with torch.
     """
-    from spectrarec.models.migration import open_format_1
     from spectrarec.storage.saved import SavedModel
 
-    saved = SavedModel.read(Path(folder))
+    return opened(SavedModel.read(Path(folder)), Path(folder), device)
+
+
+def opened(saved: "SavedModel", folder: Path, device: str) -> "Recommender[Any]":
+    from spectrarec.models.migration import open_format_1
+
     if (name := saved.manifest["model"]) not in MODELS:
         raise ModelFolderError(
             f"{folder} holds the model {name!r}, which this spectrarec does not have. "
             "Upgrade spectrarec."
         )
     if saved.manifest["version"] == 1:
-        return open_format_1(model_class(name), saved, Path(folder), device)
+        return open_format_1(model_class(name), saved, folder, device)
     return model_class(name).from_saved(saved, device)

@@ -8,7 +8,7 @@ from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
-from spectrarec.models.contract import State
+from spectrarec.models.contract import Change, State
 from spectrarec.models.counting.weights import NEWEST_EVENTS, weighted_events
 from spectrarec.models.vectors import ItemVectors, VectorRecommender
 from spectrarec.options import Options
@@ -21,6 +21,9 @@ _DECAY = 0.5
 
 class SavedVectors(VectorRecommender[Options]):
     """A user without a trained vector gets the weighted sum of their items' vectors."""
+
+    members: Ints  # the users who have one
+    users: Floats  # [members, dim]
 
     def __init__(self, name: str) -> None:
         super().__init__()
@@ -39,6 +42,11 @@ class SavedVectors(VectorRecommender[Options]):
             self.items = ItemVectors(np.pad(self.items.rows, ((0, new), (0, 0))))
         self._node = np.full(len(log.users), -1, np.int32)
         self._node[self.members] = np.arange(len(self.members))
+
+    def carry_over(self, change: Change) -> None:
+        members = change.users[self.members]
+        self.members, self.users = members[members >= 0], self.users[members >= 0]
+        self.index(change.log)
 
     def state(self) -> State:
         return {"members": self.members, "users": self.users, "items": self.items.rows}

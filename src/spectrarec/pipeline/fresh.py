@@ -6,12 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spectrarec.data.behaviors import kind_of
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, SECOND, Histories
 from spectrarec.data.ids import UNKNOWN
-
-_NEAREST_KIND: dict[str | None, str] = {"click": "view", "wishlist": "cart"}
 
 
 class FreshEvent(NamedTuple):
@@ -34,7 +31,7 @@ def fresh_histories(
     """The events in the model's positions. Behaviours are positions in `log.feedback.names`."""
     columns: list[Any] = [*zip(*events, strict=True)] or [()] * 4
     row, ids, names, times = columns
-    positions = {name: _behavior_position(log, name) for name in dict.fromkeys(names)}
+    positions = {name: log.position_of(name) for name in dict.fromkeys(names)}
     behavior = np.array([positions[name] for name in names], np.int16)
     item = log.items.find(ids)
     times = _with_missing_times(log, row, times) if log.timed else [0] * len(row)
@@ -43,28 +40,8 @@ def fresh_histories(
     if unknown or UNKNOWN in positions.values():
         keep = (item != UNKNOWN) & (behavior != UNKNOWN)
         arrays = [array[keep] for array in arrays]
-    unread = [n for n, p in positions.items() if p == UNKNOWN and _is_news(log, n)]
+    unread = [n for n, p in positions.items() if p == UNKNOWN and log.is_news(n)]
     return Histories.collect(rows, *arrays), Skipped([*dict.fromkeys(unknown)], unread)
-
-
-def _behavior_position(log: EventLog, name: str) -> int:
-    """That of the name, or else of a behaviour of its kind; or UNKNOWN."""
-    known, feedback = name if name in log.behaviors else log.known_name(name), log.feedback
-    if known in feedback.names:
-        return feedback.names.index(known)
-    kind = known and kind_of(known)
-    if kind == "buy" and kind_of(log.target) not in ("buy", None):
-        return UNKNOWN
-    for same in (kind, _NEAREST_KIND.get(kind)):
-        if same and same in feedback.kinds:
-            return feedback.kinds.index(same)
-    return UNKNOWN
-
-
-def _is_news(log: EventLog, name: str) -> bool:
-    """It is no news that an impression, or what the model was told to drop, counts for nothing."""
-    known = log.known_name(name)
-    return known is not None and kind_of(known) != "impression"
 
 
 def _with_missing_times(log: EventLog, rows: list[int], times: list[int | None]) -> list[int]:

@@ -93,6 +93,12 @@ class ScoredLists(NamedTuple):
     def take(self, rows: Ints) -> "ScoredLists":
         return _take(self, rows.astype(np.int64))
 
+    def padded(self, rows: int) -> "ScoredLists":
+        """With empty rows added, to so many."""
+        return self._replace(
+            offsets=np.pad(self.offsets, (0, rows + 1 - len(self.offsets)), "edge")
+        )
+
     def select(self, keep: Mask) -> "ScoredLists":
         """The same rows with only some of their entries."""
         return ScoredLists(offsets_of(keep)[self.offsets], self.item[keep], self.score[keep])

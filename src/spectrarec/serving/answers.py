@@ -1,5 +1,6 @@
 """Request bodies in, response bodies out. Alike ones that arrive together are scored at once."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice, pairwise, repeat
 from typing import Any, NamedTuple
@@ -42,26 +43,33 @@ class _Accepted(NamedTuple):
 
 
 def answer_all(
-    model: Recommender[Any], bodies: Sequence[RecommendBody]
+    model: Recommender[Any], bodies: Sequence[RecommendBody], tally: Counter[str] | None = None
 ) -> list[dict[str, Any] | HTTPError]:
-    """A response or an error for each body; one bad request does not fail the others."""
+    """A response or an error for each body; one bad request does not fail the others.
+
+    `tally` gets the counts for the service's metrics.
+    """
+    tally = Counter() if tally is None else tally
     responses: list[dict[str, Any] | HTTPError] = []
     kinds: dict[object, list[_Accepted]] = {}
     for body in bodies:
         try:
-            accepted = _accepted(model, body)
+            accepted = _accepted(model, body, tally)
         except RequestError as error:
             responses.append(_refusal(error))
         else:
             kinds.setdefault(accepted.request.kind, []).append(accepted)
             responses.append(accepted.response)
     for alike in kinds.values():
-        _fill(model, alike)
+        _fill(model, alike, tally)
     return responses
 
 
-def answer_similar(model: Recommender[Any], item: str, query: SimilarQuery) -> dict[str, Any]:
-    log = model.log
+def answer_similar(
+    model: Recommender[Any], item: str, query: SimilarQuery, tally: Counter[str] | None = None
+) -> dict[str, Any]:
+    log, tally = model.log, Counter() if tally is None else tally
+    tally.update(given_items=1, unknown_items=item not in log.items)
     try:
         anchor, shown = known_items(log, [item]), shown_columns(log, query.show)
         request = Request.of(
@@ -79,6 +87,7 @@ def answer_similar(model: Recommender[Any], item: str, query: SimilarQuery) -> d
     except InputError as error:
         raise HTTPError(404, str(error), "id") from None
     _, items, scores = similar_lists(model, anchor, request)
+    tally.update(lists=1, short_lists=len(items) < query.k, listed_items=len(items))
     response = _response(model, _NOTHING, query.allow, query.deny)
     response["items"] = _entries(log, items, scores, np.zeros(len(items), int), repeat(None), shown)
     return response
@@ -88,7 +97,7 @@ def _refusal(error: RequestError) -> HTTPError:
     return HTTPError(422, f"{error.field}: {error}", error.field)
 
 
-def _accepted(model: Recommender[Any], body: RecommendBody) -> _Accepted:
+def _accepted(model: Recommender[Any], body: RecommendBody, tally: Counter[str]) -> _Accepted:
     log, reranking = model.log, None
     events, skipped = (
         fresh_histories(log, 1, map(_event, body.events)) if body.events else (None, _NOTHING)
@@ -115,7 +124,15 @@ def _accepted(model: Recommender[Any], body: RecommendBody) -> _Accepted:
             options["cart"] = ItemLists.one(np.array(known, np.int32))
         request = Request.of(log, user, body.k, **options)
     response = _response(model, skipped, doubtful, body.allow or (), body.deny or ())
-    return _Accepted(request, reranking, shown_columns(log, body.show), response)
+    shown = shown_columns(log, body.show)
+    if body.user_id is not None:
+        tally["named_users"] += 1
+        tally["unknown_users"] += int(user[0] < 0)
+    if body.events or type(body) is not RecommendBody:
+        given = {event.item_id for event in body.events or ()}, getattr(body, "items", ())
+        tally["given_items"] += sum(map(len, given))
+        tally["unknown_items"] += len(skipped.items) + sum(i not in log.items for i in doubtful)
+    return _Accepted(request, reranking, shown, response)
 
 
 def _response(model: Recommender[Any], skipped: Skipped, *given: Iterable[Any]) -> dict[str, Any]:
@@ -138,9 +155,12 @@ def _event(event: Event) -> FreshEvent:
     return FreshEvent(0, event.item_id, str(event.behavior), time)
 
 
-def _fill(model: Recommender[Any], alike: list[_Accepted]) -> None:
+def _fill(model: Recommender[Any], alike: list[_Accepted], tally: Counter[str]) -> None:
     request = Request.stack([each.request for each in alike])
     found = answer(model if request.cart is None else model.cart_model, request)
+    tally["lists"] += len(alike)
+    tally["listed_items"] += len(found.fallback)
+    tally["fallback_items"] += int(np.count_nonzero(found.fallback))
     for each, (start, end) in zip(alike, pairwise(found.lists.offsets.tolist()), strict=True):
         item, score = found.lists.item[start:end], found.lists.score[start:end]
         origin: Any = found.fallback[start:end]
@@ -148,6 +168,8 @@ def _fill(model: Recommender[Any], alike: list[_Accepted]) -> None:
         if each.reranking is not None:
             item, score, origin, unknown, removed = each.reranking.result(item, score, origin)
             each.response["removed_items"] = removed
+        elif end - start < each.request.k[0]:
+            tally["short_lists"] += 1
         reason = UNKNOWN_REASON if unknown and each.request.explain[0] else None
         reasons = chain(found.reasons[start:end], repeat(reason))
         entries = _entries(model.log, item, score, origin, reasons, each.shown)

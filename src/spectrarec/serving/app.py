@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -9,14 +10,15 @@ from typing import Annotated, Any
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
+from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
 
 from spectrarec.serving.answers import answer_similar
 from spectrarec.serving.batcher import Batcher
 from spectrarec.serving.holder import ModelHolder
-from spectrarec.serving.metrics import exposition
-from spectrarec.serving.middleware import AdmissionMiddleware, json_response
+from spectrarec.serving.metrics import exposition, record_lists
+from spectrarec.serving.middleware import ASSETS, AdmissionMiddleware, json_response
 from spectrarec.serving.routing import BodyOnlyRoute, require_known_parameters
 from spectrarec.serving.schemas import (
     MAX_K,
@@ -47,7 +49,15 @@ def create_app(
         watcher.cancel()
         batcher.close()
 
-    app = FastAPI(title="spectrarec", version=__version__, lifespan=lifespan, redoc_url=None)
+    # The same as FastAPI, but its /docs page loads nothing from elsewhere.
+    app = FastAPIOffline(
+        title="spectrarec",
+        version=__version__,
+        lifespan=lifespan,
+        redoc_url=None,
+        static_url=ASSETS,
+        swagger_ui_parameters={"validatorUrl": None},
+    )
     app.state.holder = holder
     app.add_middleware(AdmissionMiddleware, api_key=api_key, max_pending=max_pending)
     app.add_exception_handler(RequestValidationError, _name_the_field)
@@ -102,7 +112,13 @@ def create_app(
     ) -> Response:
         """Substitutes for one item."""
         require_known_parameters(request, *SimilarQuery.model_fields)
-        return _list_response(await batcher.call(answer_similar, holder.model, id, query))
+        tally: Counter[str] = Counter()
+        try:
+            return _list_response(
+                await batcher.call(answer_similar, holder.model, id, query, tally)
+            )
+        finally:
+            record_lists(tally)
 
     @app.get("/v1/model", responses=problems(401, 503))
     async def describe() -> dict[str, Any]:
@@ -126,9 +142,18 @@ def create_app(
     @app.get("/metrics", response_class=Response, responses=problems(401))
     async def metrics() -> Response:
         """Prometheus metrics."""
-        return Response(exposition(), media_type=CONTENT_TYPE_LATEST)
+        return Response(exposition(holder.model), media_type=CONTENT_TYPE_LATEST)
 
+    if api_key:
+        _declare_key(app)
     return app
+
+
+def _declare_key(app: FastAPI) -> None:
+    """The middleware checks the key. This gives /docs the button that sends it."""
+    described = app.openapi()
+    described["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    described["security"] = [{"key": []}]
 
 
 def _list_response(content: dict[str, Any]) -> Response:

@@ -4,13 +4,14 @@ A lone request waits for nothing. Under load, the fixed cost of a call is shared
 """
 
 import asyncio
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from spectrarec.serving.answers import answer_all
 from spectrarec.serving.holder import ModelHolder
+from spectrarec.serving.metrics import record_lists
 from spectrarec.serving.schemas import RecommendBody, RerankBody
 
 Result = TypeVar("Result")
@@ -44,13 +45,15 @@ class Batcher:
             bodies, futures = self._next_batch()
             model = self._holder.model
             responses: list[Any]
+            tally: Counter[str] = Counter()
             try:
                 if model.answers_with_torch:
-                    responses = await self.call(answer_all, model, bodies)
+                    responses = await self.call(answer_all, model, bodies, tally)
                 else:  # quicker than handing it to a thread and back
-                    responses = answer_all(model, bodies)
+                    responses = answer_all(model, bodies, tally)
             except Exception as error:
                 responses = [error] * len(bodies)
+            record_lists(tally)
             for future, response in zip(futures, responses, strict=True):
                 if future.done():  # its client went away
                     continue

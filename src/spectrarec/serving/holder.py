@@ -45,7 +45,9 @@ class ModelHolder:
             logger.error("Keeping the current model. %s", error, exc_info=not expected)
             MODEL_LOADS.labels("failed").inc()
         else:
-            logger.info("Now serving the model trained at %s.", self.model.trained_at)
+            logger.info(
+                "Now serving the model of %s.", self.model.updated_at or self.model.trained_at
+            )
             MODEL_LOADS.labels("ok").inc()
             _sweep_and_freeze()
 

@@ -13,6 +13,7 @@ from spectrarec.serving.metrics import record
 from spectrarec.serving.schemas import MAX_BODY_BYTES, HTTPError
 
 _OPEN_PATHS = frozenset({"/", "/health/live", "/health/ready", "/docs", "/openapi.json"})
+ASSETS = "/assets"  # scripts and styles, which are open too
 _SECONDS_FOR_A_BODY = 10
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -48,7 +49,8 @@ class AdmissionMiddleware:
             record(route, status, time.perf_counter() - started)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if self.key and scope["path"] not in _OPEN_PATHS and not self._has_key(scope, self.key):
+        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(f"{ASSETS}/")
+        if self.key and not is_open and not self._has_key(scope, self.key):
             raise HTTPError(
                 401, "Send the API key as `Authorization: Bearer KEY`.", "Authorization"
             )

@@ -3,7 +3,10 @@
 import ipaddress
 import json
 import os
+import signal
+import sys
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -31,11 +34,14 @@ def run(
     # Workers are new processes, so they get their settings from the environment.
     settings = {"folder": str(folder), "max_pending": max_pending, "device": device}
     os.environ[_SETTINGS] = json.dumps(settings)
-    with tempfile.TemporaryDirectory(prefix="spectrarec-metrics-") as metrics:
+    with ExitStack() as stack:
         if workers > 1:
             # Fail once here, not again and again in each worker.
             read_folder(folder)
             choose_device(device, uses_torch=False)
+            # Until uvicorn takes this signal over, it would end us without cleaning up.
+            signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+            metrics = stack.enter_context(tempfile.TemporaryDirectory(prefix="spectrarec-metrics-"))
             os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", metrics)
         uvicorn.run(
             f"{__name__}:worker_app" if workers > 1 else worker_app(),

@@ -2,13 +2,15 @@
 
 Each file carries its checksum in its name, so a save adds files beside the old ones and then
 replaces the manifest in one step. A reader sees the old model or the new one, never a mixture.
+The manifest holds that of the previous model too, whose files stay.
 """
 
 import hashlib
 import json
+import os
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from filelock import FileLock
 
 from spectrarec.errors import ModelFolderError, listing
 from spectrarec.storage.atomic import write_bytes
+from spectrarec.threads import parallel_map
 
 FORMAT = "spectrarec-model"
 FORMAT_VERSION = 2
@@ -52,57 +55,121 @@ def is_model_file(path: Path) -> bool:
     )
 
 
-def shared_mode(folder: Path) -> int:
-    """The permissions that all of a model's files have. Its owner can always read and write."""
+def shared_mode(folder: Path, names: Iterable[str] | None = None) -> int:
+    """The permissions that the named files all have; by default, those of the current model.
+
+    Their owner can always read and write.
+    """
+    if names is None:
+        files = (manifest_in(folder) or {}).get("files", {})
+        names = [MANIFEST, *(entry["file"] for entry in files.values())]
     mode = 0o666
-    for path in filter(is_model_file, folder.iterdir()):
+    for path in map(folder.joinpath, names):
         with suppress(FileNotFoundError):  # a save removed it meanwhile
             mode &= path.stat().st_mode
     return mode | 0o600
 
 
-def write_folder(
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Be the folder's only writer. At the end, every file that no model needs is removed."""
+    require_replaceable(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.resolve() / _LOCK, is_singleton=True):  # so that blocks may nest
+        try:
+            yield
+        finally:
+            if manifest := manifest_in(folder):
+                needed = _file_names(manifest)
+                for path in folder.iterdir():
+                    if _OUR_FILE.fullmatch(path.name) and path.name not in needed:
+                        path.unlink()
+
+
+def stage(
     folder: Path, description: Mapping[str, Any], parts: Mapping[str, bytes], mode: int
-) -> None:
-    """Save `parts`, by file name, under a manifest that holds `description`.
+) -> dict[str, Any]:
+    """Write `parts`, by file name, and return a manifest for them that holds `description`.
 
     No file has a permission that `mode`, or a file of the model that it replaces, lacks.
     """
-    require_replaceable(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    # Without the lock, one of two saves could sweep away the other's files.
-    with FileLock(folder / _LOCK):
-        files, mode = {}, mode & shared_mode(folder)
-        for name, content in parts.items():
-            checksum = _checksum(content)
-            stem, suffix = name.split(".")
-            files[name] = {"file": f"{stem}-{checksum[:16]}.{suffix}", "sha256": checksum}
-            write_bytes(folder / files[name]["file"], content, mode)
-        manifest = {"format": FORMAT, "version": FORMAT_VERSION, **description, "files": files}
-        manifest["sha256"] = _manifest_checksum(manifest)
-        write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n", mode)
-        current = {entry["file"] for entry in files.values()}
-        for path in folder.iterdir():
-            if _OUR_FILE.fullmatch(path.name) and path.name not in current:
-                path.unlink()
+    mode &= shared_mode(folder)
+
+    def written(name: str) -> dict[str, str]:
+        checksum, (stem, suffix) = _checksum(parts[name]), name.split(".")
+        path = folder / f"{stem}-{checksum[:16]}.{suffix}"
+        if not (path.exists() and path.read_bytes() == parts[name]):
+            write_bytes(path, parts[name], mode)
+        elif path.stat().st_mode & 0o666 & ~mode:
+            path.chmod(path.stat().st_mode & mode)
+        return {"file": path.name, "sha256": checksum}
+
+    files = dict(zip(parts, parallel_map(written, parts), strict=True))
+    return {"format": FORMAT, "version": FORMAT_VERSION, **description, "files": files}
 
 
-def read_folder(folder: Path) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The manifest and the checked content of every file."""
+def commit(folder: Path, current: Mapping[str, Any], previous: Mapping[str, Any] | None) -> None:
+    """The one step that changes what the folder holds. Call it while `writing`."""
+
+    def alone(manifest: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in manifest.items() if key not in ("previous", "sha256")}
+
+    manifest = alone(current) | ({"previous": alone(previous)} if previous else {})
+    manifest["sha256"] = _manifest_checksum(manifest)
+    mode = shared_mode(folder, [entry["file"] for entry in current["files"].values()])
+    _sync(folder)  # after a power cut, a manifest must not name files that never arrived
+    write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n", mode)
+    _sync(folder)
+
+
+def roll_back(folder: Path) -> dict[str, Any]:
+    """Swap the current model and the previous one, whose manifest is returned."""
+    read_manifest(folder)
+    with writing(folder):
+        current = read_manifest(folder)
+        if "previous" not in current:
+            raise ModelFolderError(f"{folder} holds no previous model to return to.")
+        read_parts(folder, current["previous"])
+        commit(folder, current["previous"], current)
+    return {**current["previous"]}
+
+
+def read_folder(
+    folder: Path, without: tuple[str, ...] = ()
+) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The manifest and the checked content of its files."""
     manifest = read_manifest(folder)
-    parts = {}
-    for name, entry in manifest["files"].items():
+    try:
+        return manifest, read_parts(folder, manifest, without)
+    except ModelFolderError:
+        if read_manifest(folder) == manifest:
+            raise
+    return read_folder(folder, without)  # a save replaced the model meanwhile
+
+
+def read_parts(
+    folder: Path, manifest: Mapping[str, Any], without: tuple[str, ...] = ()
+) -> dict[str, bytes]:
+    def checked(entry: Mapping[str, str]) -> bytes:
         if not re.fullmatch(_PART, entry["file"]):
             raise _damaged(folder, f"its manifest names the file {entry['file']!r}")
         try:
-            parts[name] = (folder / entry["file"]).read_bytes()
+            content = (folder / entry["file"]).read_bytes()
         except FileNotFoundError:
-            if read_manifest(folder) != manifest:  # a save replaced the model meanwhile
-                return read_folder(folder)
             raise _damaged(folder, f"{entry['file']} is missing") from None
-        if _checksum(parts[name]) != entry["sha256"]:
+        if _checksum(content) != entry["sha256"]:
             raise _damaged(folder, f"{entry['file']} does not match its checksum")
-    return manifest, parts
+        return content
+
+    return {n: checked(entry) for n, entry in manifest["files"].items() if n not in without}
+
+
+def manifest_in(folder: Path) -> dict[str, Any] | None:
+    """None if there is none that can be read."""
+    try:
+        return read_manifest(folder)
+    except ModelFolderError:
+        return None
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -126,6 +193,20 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if manifest.get("sha256") != _manifest_checksum(manifest):
         raise _damaged(folder, f"{MANIFEST} does not match its checksum")
     return manifest
+
+
+def _file_names(manifest: Mapping[str, Any]) -> set[str]:
+    own = {entry["file"] for entry in manifest["files"].values()}
+    return own | _file_names(manifest["previous"]) if "previous" in manifest else own
+
+
+def _sync(folder: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _checksum(content: bytes) -> str:

@@ -31,6 +31,7 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
         "simulated": log.simulated,
         "rules": log.rules.model_dump(mode="json"),
         "columns": dict(log.columns),
+        "reading": dict(log.reading),
         "dated": log.dated,
         "exclude_seen": log.excluding().exclude_seen,
         "id_types": {name: str(side.ids.dtype) for name, side in sides.items()},
@@ -46,7 +47,7 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
     if log.users.aliases:
         parts["aliases.json"] = json.dumps(log.users.aliases, ensure_ascii=False).encode()
     if (catalogue := log.catalogue) is not None:
-        description["catalogue"] = dict(catalogue.roles)
+        description["catalogue"] = {"roles": {**catalogue.roles}, "choices": {**catalogue.choices}}
         # The shop's columns are nested, so that none can clash with these.
         flags = {"in_stock": catalogue.in_stock, "described": catalogue.described}
         table = pl.DataFrame({"cells": catalogue.table.to_struct(), **flags})
@@ -75,6 +76,7 @@ def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes], mode: in
         history=history,
         lines=lines,
         columns=description.get("columns", {}),
+        reading=description.get("reading", {}),
         dated=description.get("dated", True),
         mode=mode,
         behaviors=tuple(description["behaviors"]),
@@ -85,8 +87,15 @@ def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes], mode: in
     if "catalogue" in description:
         table = pl.read_parquet(parts["catalogue.parquet"]).rechunk()
         in_stock, described = (table[n].to_numpy(writable=True) for n in ("in_stock", "described"))
-        cells, roles = table["cells"].struct.unnest(), description["catalogue"]
-        log = replace(log, catalogue=Catalogue(log.items, cells, roles, in_stock, described, mode))
+        catalogue = Catalogue(
+            log.items,
+            table["cells"].struct.unnest(),
+            in_stock=in_stock,
+            described=described,
+            mode=mode,
+            **description["catalogue"],
+        )
+        log = replace(log, catalogue=catalogue)
     # Format 1 always left bought items out, and a saved model's lists must not change unasked.
     if manifest["version"] == 1:
         return log.excluding((log.target, "dislike", "refund"))

@@ -10,7 +10,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from spectrarec.data.events import EventLog
-from spectrarec.storage.folder import read_folder, shared_mode, write_folder
+from spectrarec.storage.folder import read_folder, read_parts, shared_mode, stage
 from spectrarec.storage.logs import pack_log, unpack_log
 
 _WEIGHTS = "weights.safetensors"
@@ -23,13 +23,23 @@ class SavedModel:
     state: Mapping[str, NDArray[Any]]
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        manifest, parts = read_folder(folder)
+    def read(cls, folder: Path, previous: Mapping[str, Any] | None = None) -> Self:
+        """The folder's model, or the one that a manifest of its `previous` model describes."""
+        manifest, parts = (
+            (previous, read_parts(folder, previous)) if previous else read_folder(folder)
+        )
         state = safetensors.numpy.load(parts.pop(_WEIGHTS))
         return cls(manifest, unpack_log(manifest, parts, shared_mode(folder)), state)
 
-    def write(self, folder: Path) -> None:
+    def stage(self, folder: Path) -> dict[str, Any]:
+        """Write its files, and return the manifest that would make them the folder's model."""
         description, parts = pack_log(self.log)
         arrays = {name: np.require(array, requirements="C") for name, array in self.state.items()}
         parts[_WEIGHTS] = safetensors.numpy.save(arrays)
-        write_folder(folder, {**self.manifest, "log": description}, parts, self.log.mode)
+        return stage(folder, {**self.manifest, "log": description}, parts, self.log.mode)
+
+
+def read_log(folder: Path) -> tuple[Mapping[str, Any], EventLog]:
+    """The manifest and the events, without the time that the weights take."""
+    manifest, parts = read_folder(folder, without=(_WEIGHTS,))
+    return manifest, unpack_log(manifest, parts, shared_mode(folder))

@@ -29,6 +29,7 @@ class Catalogue:
     in_stock: Mask
     described: Mask  # false for an item that only the log has; its cells are null
     mode: int = 0o666  # the permissions that its files had in common
+    choices: Mapping[str, str] = field(default_factory=dict)  # the columns that the user named
     _columns: dict[str, Column] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
@@ -44,8 +45,17 @@ class Catalogue:
         }
         return {name: int(own.sum()) for name, own in marks.items()} | {"columns": {**self.roles}}
 
+    def require_some_stock(self) -> None:
+        if not self.in_stock.any():
+            raise InputError(
+                "The catalogue says that every product is out of stock or unpublished. If that is "
+                "not so, name the right column with --items-column stock=NAME, or give stock=none."
+            )
+
     def aligned(self, items: Vocabulary) -> Self:
         """With a row for each of `items`. One that it lacks has no stock to run out of."""
+        if items is self.ids:
+            return self
         rows = np.full(len(items) + 1, -1)  # an id that `items` lacks lands in the last slot
         rows[items.find(self.ids.text)] = np.arange(len(self.ids))
         rows = rows[:-1]

@@ -43,17 +43,26 @@ def read_items(
         encoding: The text encoding, such as `cp1251` or `shift_jis`.
         separator: The character between fields, or `tab`.
     """
-    options = ItemOptions.parse(
-        {"columns": columns or {}, "encoding": encoding, "separator": separator}
-    )
-    inputs = Inputs(options)
+    return read_products(source, events, columns=columns, encoding=encoding, separator=separator)
+
+
+def read_products(
+    source: Any, log: EventLog | None, earlier: Catalogue | None = None, **given: Any
+) -> Catalogue:
+    """The choices made for an `earlier` catalogue hold for the columns that this one has too."""
+    options = ItemOptions.parse({name: value for name, value in given.items() if value})
+    inputs, mode = Inputs(options), 0o666
     inputs.add(source)
-    known, mode = None if events is None else events.items, 0o666
     for path in inputs.files:
         mode &= path.stat().st_mode if path.is_file() else mode
-    table = _one_table(inputs)
+    table, known = with_product_cells(_one_table(inputs)), None if log is None else log.items
+    choices = options.columns
+    if earlier is not None:
+        before = {"id": earlier.roles["id"], **earlier.choices}
+        choices = {r: n for r, n in before.items() if n in table or n == "none"} | choices
     with naming(inputs.found[0].name):
-        return replace(_catalogue(with_product_cells(table), options, known), mode=mode | 0o600)
+        catalogue = _catalogue(table, choices, known, may_all_be_new=earlier is not None)
+    return replace(catalogue, mode=mode | 0o600)
 
 
 def with_items(log: EventLog, items: Any) -> EventLog:
@@ -62,7 +71,8 @@ def with_items(log: EventLog, items: Any) -> EventLog:
         return log
     catalogue = items if isinstance(items, Catalogue) else read_items(items, log)
     if not _matches(catalogue.ids.ids, log.items):
-        raise _no_match(catalogue.table, catalogue.roles["id"], log.items)
+        raise no_match(catalogue.table, catalogue.roles["id"], log.items)
+    catalogue.require_some_stock()
     return log.with_catalogue(catalogue)
 
 
@@ -98,21 +108,21 @@ def _cleaned(column: pl.Series) -> pl.Series | None:
     return without_nulls(text, but=["NA", "None", "Nan", "NAN", "Nat"])
 
 
-def _catalogue(table: pl.DataFrame, options: ItemOptions, known: Vocabulary | None) -> Catalogue:
+def _catalogue(
+    table: pl.DataFrame, choices: Mapping[str, str], known: Vocabulary | None, may_all_be_new: bool
+) -> Catalogue:
     table = table.filter(pl.any_horizontal(pl.all().is_not_null())) if table.width else table
     if table.height and re.fullmatch(_FOOTER, str(table.item(-1, 0))):
         table = table.head(-1)
     if table.is_empty():
         raise InputError("It lists no products.")
-    given = {role: _named(table, name) for role, name in options.columns.items()}
+    given = {role: _named(table, name) for role, name in choices.items()}
     roles = _roles(table, given, known)
+    if known is not None and not may_all_be_new and not _matches(table[roles["id"]], known):
+        column_ids(table[roles["id"]])  # it may say why
+        raise no_match(table, roles["id"], known)
     stock = [*filter(None, [given["stock"]])] if "stock" in given else stock_columns(table)
     in_stock = on_sale(table, stock) if stock or "stock" not in given else None
-    if in_stock is not None and not in_stock.any():
-        raise InputError(
-            "It says that every product is out of stock or unpublished. If that is not so, name "
-            "the right column with --items-column stock=NAME, or give stock=none."
-        )
     if "price" in roles:
         table = table.with_columns(_prices(table[roles["price"]]))
     ids = column_ids(table[roles["id"]])
@@ -132,6 +142,7 @@ def _catalogue(table: pl.DataFrame, options: ItemOptions, known: Vocabulary | No
         roles | ({"stock": stock[0]} if stock else {}),
         rows["in_stock"].to_numpy(writable=True),
         np.ones(table.height, bool),
+        choices={role: name or "none" for role, name in given.items()},
     )
 
 
@@ -171,9 +182,6 @@ def _id_column(
             f"None of its columns has a usual name for the item id: {listing(table.columns)}. "
             "Name it with --items-column id=NAME."
         )
-    if known is not None:
-        column_ids(table[usual[0]])  # it may say why
-        raise _no_match(table, usual[0], known)
     return usual[0]
 
 
@@ -181,7 +189,7 @@ def _matches(column: pl.Series, known: Vocabulary) -> int:
     return int((known.find(column.drop_nulls().unique().to_list()) >= 0).sum())
 
 
-def _no_match(table: pl.DataFrame, name: str, known: Vocabulary) -> InputError:
+def no_match(table: pl.DataFrame, name: str, known: Vocabulary) -> InputError:
     others = [own for own in table.columns if 2 * _matches(table[own], known) > len(known)]
     return InputError(
         f"No id of the catalogue is in the log. Those in its column {name!r} look like "

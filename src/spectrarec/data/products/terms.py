@@ -64,6 +64,18 @@ def terms_of(catalogue: Catalogue) -> Terms:
     )
 
 
+def terms_if_unchanged(terms: Terms, old: Catalogue, new: Catalogue) -> Terms | None:
+    """The `terms` of the old catalogue, for a new one whose text is the same."""
+    added = len(new.ids) - len(old.ids)
+    for role in _WEIGHTS:
+        before, after = (each.role(role) for each in (old, new))
+        if (before or after) and not (
+            before and after and after.text.equals(before.text.extend_constant(None, added))
+        ):
+            return None
+    return terms._replace(offsets=np.pad(terms.offsets, (0, added), "edge"))
+
+
 def _part(terms: pl.DataFrame, field: int, weight: float) -> pl.DataFrame:
     constants = {"field": pl.lit(field, pl.Int8), "weight": pl.lit(weight, pl.Float64)}
     return terms.drop_nulls().select("item", "term", **constants)

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -25,6 +26,8 @@ from spectrarec.data.reading.values import FALSE
 from spectrarec.errors import DataWarning, InputError, listing
 
 _MOST_BEHAVIORS = 100
+_REMEMBERED = ("user", "item", "behavior", "rating", "time", "date")
+_OF_LINES = ("order", "quantity", "price", "status", "device")
 _OF_THE_ORDER = ("user", *STAND_INS, "status", "payment", "cancelled")  # may stand on one line
 
 
@@ -47,6 +50,7 @@ class Reading:
     target_problem: str | None  # set if no target could be chosen; the log's is then arbitrary
     links: dict[str, int]
     fees: dict[str, int]
+    cancelled: list[tuple[str, str, int]]  # the user, item and time of each such line
 
     @property
     def rows(self) -> int:
@@ -69,6 +73,7 @@ def assemble(opened: Opened, options: ReadOptions, related: bool = False) -> Rea
     people = identify(columns)
     columns["user"] = people.user
     faults = _faults(columns, time, options, related)
+    cancelled = _lines(columns, time, faults.get(orders.CANCELLED)) if related else []
     keep, dropped = _account(faults)
     dropped["repeated header"] = repeated_headers
     if not keep.any():
@@ -97,14 +102,36 @@ def assemble(opened: Opened, options: ReadOptions, related: bool = False) -> Rea
         columns={
             role: c.columns[0]
             for role, c in reports[0].columns.items()
-            if role in ("user", "item", "behavior", "rating", "time", "date")
+            if role in _REMEMBERED or (c.why == "as given" and role in _OF_LINES)
         },
+        reading=_how_to_read_more(options, reports[0]),
         mode=reduce(and_, (path.stat().st_mode for path in opened.files if path.is_file()), 0o666)
         | 0o600,
     ).compact()
     fees = orders.fee_lines(item, columns.get("title")) if has_lines else {}
     dropped = {reason: count for reason, count in dropped.items() if count}
-    return Reading(log, reports, opened.skipped, dropped, notes, problem, people.counts, fees)
+    return Reading(
+        log, reports, opened.skipped, dropped, notes, problem, people.counts, fees, cancelled
+    )
+
+
+def _how_to_read_more(options: ReadOptions, report: InputReport) -> dict[str, str]:
+    """What one day's file is too short to show. Columns that were named are in `log.columns`."""
+    given = options.model_dump(exclude_defaults=True)
+    declined = {name: v for name, v in given.items() if name.endswith("_column") and v == "none"}
+    layout = {name: given[name] for name in ("header", "encoding", "separator") if name in given}
+    spelled = (n.removeprefix("times like ") for n in report.notes if n.startswith("times like "))
+    return declined | layout | dict(zip(["earlier_format"], spelled, strict=False))
+
+
+def _lines(columns: dict[str, Coded], time: pl.Series | None, marks: Mask | None) -> list[Any]:
+    if marks is None or time is None:
+        return []
+    user, item = columns["user"], columns["item"]
+    rows = np.flatnonzero(marks & ~user.missing & ~item.missing & time.is_not_null().to_numpy())
+    return [
+        *zip(user.values[user.codes[rows]], item.values[item.codes[rows]], time[rows], strict=True)
+    ]
 
 
 def warn_of_losses(reading: Reading) -> None:

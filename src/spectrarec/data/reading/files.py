@@ -61,6 +61,10 @@ class Inputs:
         elif not _is_path(given):
             with naming("The table"):
                 self.found.append(Input("The table", "", formats.frame_table(given), True))
+        elif re.match(r"(postgres|sqlite|duckdb)[\w+]*:/", str(given)):
+            raise InputError(
+                "A database is read with a query: give --database and --query, or use read_query."
+            )
         elif (path := Path(given).expanduser()).is_dir():
             self._add_folder(path)
         elif not path.exists() and (matches := sorted(glob.glob(str(path), recursive=True))):  # noqa: PTH207

@@ -43,7 +43,7 @@ def read_fresh(source: Any, log: EventLog, options: ReadOptions | None = None) -
         )
     source = source.to_frame() if isinstance(source, EventLog) else source
     options = options_like(log, options)
-    inputs = open_rows(source, options, ("item",), log.columns, name_behaviors=False).rows
+    inputs = open_rows(source, options, ("item",), log.columns, name_behaviors=None).rows
     columns, time = joined(inputs, options)
     if "rating" in columns:
         with_ratings(columns, options)

@@ -1,7 +1,7 @@
 """From what the user names to each input's rows, with side tables left out."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -29,9 +29,12 @@ def open_rows(
     options: ReadOptions,
     needed: tuple[str, ...],
     remembered: Mapping[str, str],
-    name_behaviors: bool = True,
+    name_behaviors: Callable[[Sequence[str], ReadOptions], list[str]] | None = from_names,
 ) -> Opened:
-    """`remembered` holds a model's columns by role, which are taken where a table has them."""
+    """`remembered` holds a model's columns by role, which are taken where a table has them.
+
+    `name_behaviors` gives the behaviour of each input that has none, from the input's name.
+    """
     inputs = Inputs(options)
     inputs.add(given)
     usable: list[tuple[Input, Chooser]] = []
@@ -49,8 +52,9 @@ def open_rows(
     ]
     # A lone order export is of purchases and returns, whatever it is called.
     lone_orders = len(usable) == 1 and usable[0][1].is_order_export
-    stems = ["" if lone_orders else each.stem for each in unnamed]
-    names = dict(zip(map(id, unnamed), from_names(stems, options), strict=True))
+    stems = ["" if lone_orders else each.stem or "the table" for each in unnamed]
+    named = name_behaviors(stems, options) if name_behaviors else []
+    names = dict(zip(map(id, unnamed), named, strict=True))
     rows = []
     for each, chooser in usable:
         with naming(each.name):

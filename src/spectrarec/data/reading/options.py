@@ -42,6 +42,10 @@ class ReadOptions(BehaviorRules):
         given: str | None = getattr(self, f"{role}_column", None)
         return given
 
+    def likely_time_format(self) -> str | None:
+        """One that is taken if it fits every time. It settles whether 03/04 is in March."""
+        return None
+
     def expected_names(self) -> list[str]:
         """What a header may hold, beside the names that event logs have."""
         return []

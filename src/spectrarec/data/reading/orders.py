@@ -17,6 +17,7 @@ from spectrarec.data.reading.coding import MISSING, Coded
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import DataWarning, InputError, listing
 
+CANCELLED = "cancelled, voided or failed"
 _OUTCOMES = {
     "bought": r"partial|\bpaid|complet|process|ship|deliver|fulfil|dispatch|authori[sz]|approv|"
     r"invoic|confirm|pending|on.?hold|await|success|succeed|captur|settled|placed|created|closed|"
@@ -85,7 +86,7 @@ def settle(
             Coded.constant("0", len(behavior)).without(~whole)
         )
     return behavior, {
-        "cancelled, voided or failed": purchases & cancelled,
+        CANCELLED: purchases & cancelled,
         "zero quantity": purchases & zero,
     }
 

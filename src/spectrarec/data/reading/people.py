@@ -9,7 +9,7 @@ from spectrarec.arrays import Ints
 from spectrarec.data.reading.coding import MISSING, Coded
 from spectrarec.data.reading.columns import STAND_INS
 
-_GUEST_IDS = ["0", "-1"]
+PLACEHOLDERS = ["NA", "0", "-1"]  # what exports write for a guest
 _ORDERS_OF_A_PLACEHOLDER = 3  # times as many as any customer has
 
 
@@ -50,7 +50,7 @@ def identify(columns: dict[str, Coded]) -> People:
 
 def _without_placeholders(login: Coded, stand_ins: dict[str, Coded], order: Coded | None) -> Coded:
     """`NA` and `0` may be one real user, or all guests. The other ids and columns tell which."""
-    doubtful = login.values.is_in(["NA", *_GUEST_IDS])
+    doubtful = login.values.is_in(PLACEHOLDERS)
     if not doubtful.any():
         return login
     others = login.values.filter(~doubtful)

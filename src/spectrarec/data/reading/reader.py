@@ -40,6 +40,7 @@ def read_events(source: Any, target: str | None = None, **options: Any) -> Event
             log if source.catalogue is None else log.with_catalogue(source.catalogue),
             users=Vocabulary(log.users.ids, source.users.aliases),
             columns=source.columns,
+            reading=source.reading,
             mode=source.mode,
             rules=source.rules.then(reading.log.rules),
             simulated=source.simulated,

@@ -65,7 +65,10 @@ def load_rows(name: str, table: Table, chosen: dict[str, Choice], options: ReadO
     if "time" in chosen:
         parts = {role: written[chosen[role].columns[0]] for role in _TIMES if role in chosen}
         times, note = parse_times(
-            _written_times(parts, columns.get("item")), options.time_format, options.year
+            _written_times(parts, columns.get("item")),
+            options.time_format,
+            options.year,
+            options.likely_time_format(),
         )
         if times.count():
             time = times

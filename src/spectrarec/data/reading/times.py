@@ -1,6 +1,7 @@
 """Times in every usual spelling, as microseconds since 1970 in UTC."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
@@ -30,11 +31,17 @@ _NO_YEAR = r"^(\d{1,2})([-/])(\d{1,2})($|[ T])"
 
 
 def parse_times(
-    column: pl.Series, spelling: str | None = None, year: int | None = None
+    column: pl.Series,
+    spelling: str | None = None,
+    year: int | None = None,
+    likely: str | None = None,
 ) -> tuple[pl.Series, str]:
     """The times, null where there is none, and a note on how they were read."""
     if isinstance(column.dtype, pl.Datetime | pl.Date):
         return column.dt.epoch("us"), "dates"
+    if likely and not spelling:
+        with suppress(InputError):
+            return parse_times(column, likely, year)
     if column.dtype.is_numeric() and not spelling:
         return _from_numbers(
             column if column.dtype.is_integer() else column.cast(pl.Float64).fill_nan(None)

@@ -8,10 +8,10 @@ import numpy as np
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
-from spectrarec.data.products.terms import WORD, Terms
+from spectrarec.data.products.terms import WORD, Terms, terms_if_unchanged
 from spectrarec.jit import compiled, item_marks, prefetch
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import State
+from spectrarec.models.contract import Change, State
 from spectrarec.models.counting.term_index import TermIndex
 from spectrarec.models.counting.weights import NEWEST_EVENTS, DecayOptions, event_weight
 from spectrarec.pipeline.constraints import NO_FILTER, Constraints
@@ -44,6 +44,11 @@ class Content(Recommender[DecayOptions]):
 
     def index(self, log: EventLog) -> None:
         self._log, self.table = log, TermIndex.of(log)
+
+    def carry_over(self, change: Change) -> None:
+        assert change.log.catalogue is not None
+        terms = terms_if_unchanged(self.table.terms, self.table.catalogue, change.log.catalogue)
+        self._log, self.table = change.log, TermIndex.of(change.log, terms)
 
     def state(self) -> State:
         return self.table.terms._asdict()

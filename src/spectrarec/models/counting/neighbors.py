@@ -12,7 +12,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
 from spectrarec.jit import compiled, prefetch
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import State
+from spectrarec.models.contract import Change, State
 from spectrarec.models.counting.anchors import Audiences, telling_anchors
 from spectrarec.models.counting.nearest import nearest_neighbors, product
 from spectrarec.models.counting.weights import (
@@ -63,6 +63,12 @@ class NeighborRecommender(Recommender[Config]):
         left, right = self.factors(log.newest_events(NEWEST_EVENTS))
         found = nearest_neighbors(from_csr(left), from_csr(right), self.options.neighbors)
         self.restore(log, found._asdict())
+
+    def carry_over(self, change: Change) -> None:
+        if change.recount:
+            self.index(change.log)
+        else:
+            self.restore(change.log, self.neighbors.padded(len(change.log.items))._asdict())
 
     def state(self) -> State:
         return self.table.neighbors._asdict()

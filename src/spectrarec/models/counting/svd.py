@@ -8,7 +8,7 @@ from spectrarec.arrays import Floats, Ints, batches_within
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
-from spectrarec.models.contract import State
+from spectrarec.models.contract import Change, State
 from spectrarec.models.counting.term_index import TermIndex
 from spectrarec.models.counting.weights import (
     NEWEST_EVENTS,
@@ -59,6 +59,16 @@ class SVD(VectorRecommender[SVDOptions]):
         # Longer vectors for items that sell, so that a dot product leans towards them.
         scale = ((1 + log.buyers) ** 0.1 / found.lengths).astype(np.float32)
         self.restore(log, {"items": found.rows * scale[:, None]})
+
+    def carry_over(self, change: Change) -> None:
+        if change.recount:
+            return self.index(change.log)
+        log, known = change.log, len(self.items.rows)
+        rows = np.pad(self.items.rows, ((0, len(log.items) - known), (0, 0)))
+        if log.catalogue is not None and known < len(rows):
+            like = _with_content(log, ItemVectors(rows))
+            rows[known:] = (like.rows / like.lengths[:, None])[known:]
+        return self.restore(log, {"items": rows})
 
     def state(self) -> State:
         return {"items": self.items.rows}

@@ -11,10 +11,10 @@ from spectrarec.arrays import Ints, locate
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.ids import Vocabulary
-from spectrarec.models.contract import Model, State
+from spectrarec.models.contract import Change, Model, State
 from spectrarec.models.graph.objective import Config, GraphNetwork, GraphObjective
 from spectrarec.models.graph.propagation import rows_at, weighted_sums
-from spectrarec.models.neural import NeuralRecommender
+from spectrarec.models.neural import NeuralRecommender, with_new_items
 from spectrarec.models.saved_vectors import SavedVectors
 from spectrarec.pipeline.context import Context
 from spectrarec.training.loop import Objective
@@ -39,6 +39,15 @@ class GraphRecommender(NeuralRecommender[Config, GraphNetwork[Config]]):
         self.graph_log = _only(log, self.members)
         self.network.connect(self.graph_log)
         self.refresh()
+
+    def carry_over(self, change: Change) -> None:
+        """New users get no node, and are folded in. Known users' new edges reach the vectors."""
+        members, weights = change.users[self.members], super().state()
+        users, items = np.split(weights["network.embedding"], [len(members)])
+        nodes = np.concatenate([users[members >= 0], with_new_items(items, change.log)])
+        network = self.build(change.log, members[members >= 0])
+        self.restore_network(network, {**weights, "network.embedding": nodes})
+        self.index(change.log)
 
     def refresh(self) -> None:
         self.keep_vectors(self.network())

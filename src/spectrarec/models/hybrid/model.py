@@ -3,13 +3,15 @@
 from itertools import zip_longest
 from typing import Any
 
+import numpy as np
+
 from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError, ModelFolderError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.audience.model import Audience
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import Model, State, part_of
+from spectrarec.models.contract import Change, Model, State, part_of
 from spectrarec.models.hybrid.fusion import fused
 from spectrarec.models.hybrid.options import HybridOptions
 from spectrarec.models.registry import create
@@ -56,11 +58,17 @@ class Hybrid(Recommender[HybridOptions]):
         HybridTrainer(self, log, valid, run).train()
 
     def index(self, log: EventLog) -> None:
-        super().index(log)
+        self.carry_over(Change(log, np.arange(len(self.log.users)), recount=True))
+
+    def carry_over(self, change: Change) -> None:
+        self._log, carts = change.log, self.learned_carts
         for source in self.sources:
-            source.index(log)
-        if (carts := self.learned_carts) is not None:
-            self.learned_carts = Together(self, None, self.sources, carts.ranker, carts.penalties)
+            source.carry_over(change)
+        if carts is not None:
+            carts.same_order.carry_over(change)
+            self.learned_carts = Together(
+                self, carts.same_order, self.sources, carts.ranker, carts.penalties
+            )
         if self.learned_audience is not None:
             self.use_audience(self.learned_audience.weights)
 

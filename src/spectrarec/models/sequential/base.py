@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from spectrarec.arrays import Floats, distinct, offsets_of
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
-from spectrarec.models.contract import State
-from spectrarec.models.neural import NeuralRecommender
+from spectrarec.models.contract import Change, State
+from spectrarec.models.neural import NeuralRecommender, with_new_items
 from spectrarec.models.sequential.encoder import NO_SCORE, Encoder, Shape
 from spectrarec.models.sequential.objective import SequenceObjective
 from spectrarec.models.sequential.options import SequenceOptions
@@ -51,6 +51,11 @@ class SequenceRecommender(NeuralRecommender[Config, Encoder]):
     def index(self, log: EventLog) -> None:
         super().index(log)
         self.refresh()
+
+    def carry_over(self, change: Change) -> None:
+        state = self.state()
+        items = with_new_items(state["network.items"], change.log)
+        self.restore(change.log, {**state, "network.items": items})
 
     def refresh(self) -> None:
         self.keep_items(self.network.items)

@@ -7,7 +7,7 @@ import numpy as np
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.jit import compiled
-from spectrarec.models.contract import Model, State
+from spectrarec.models.contract import Change, Model, State
 from spectrarec.models.counting.nearest import largest_products, product
 from spectrarec.models.together.baskets import baskets_of
 from spectrarec.options import Options
@@ -54,6 +54,19 @@ class SameOrder(Model[Options]):
             if not (baskets.are_orders and log.timed):
                 break
         self.restore(log, state)
+
+    def carry_over(self, change: Change) -> None:
+        if change.recount:
+            before = self._state
+            self.index(change.log)
+            if self.tables.keys() == {name for name in _HALF_LIVES if f"{name}.item" in before}:
+                return
+            self.restore(change.log, before)  # a ranker reads the tables that it was trained on
+        state, items = {**self._state}, len(change.log.items)
+        for name, (table, counts) in self.tables.items():
+            state[f"{name}.offsets"] = table.padded(items).offsets
+            state[f"{name}.counts"] = np.pad(counts, (0, items - len(counts)), constant_values=1)
+        self.restore(change.log, state)
 
     def state(self) -> State:
         return self._state

@@ -1,0 +1,98 @@
+"""What stops a nightly training from replacing a good model with a bad one."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from spectrarec.data.events import EventLog
+from spectrarec.errors import ModelFolderError
+from spectrarec.models.updating import Sizes
+from spectrarec.storage.saved import read_log
+
+_LEAST_KEPT = 0.5
+_CLEARLY_WORSE = 0.95  # of the best rule's NDCG@10, and by more than chance
+
+
+@dataclass(frozen=True, eq=False)
+class Guard:
+    """For the model that a folder holds now."""
+
+    folder: Path
+    manifest: Mapping[str, Any]
+    log: EventLog
+
+    @classmethod
+    def of(cls, folder: Path) -> Self | None:
+        """None where there is no whole model to protect."""
+        try:
+            return cls(folder, *read_log(folder))
+        except ModelFolderError:
+            return None
+
+    def check_events(self, log: EventLog) -> None:
+        if losses := [*self._losses(log)]:
+            raise self._refusal(
+                f"the new one would have {'; and '.join(losses)}",
+                f"To add these events to it, run `spectrarec update {self.folder} FILE`. ",
+            )
+        if self.log.catalogue is not None and log.catalogue is None:
+            raise self._refusal(
+                "it has a catalogue, and without one the new model would list what is out of stock",
+                "Give --items FILE, or add events with `spectrarec update`. ",
+            )
+
+    def check_quality(self, name: str, validation: Mapping[str, Any]) -> None:
+        old = self.manifest
+        if (rule := _beaten_by(name, validation)) and not _beaten_by(
+            old["model"], old["validation"]
+        ):
+            ndcg = validation["ndcg@10"]
+            raise self._refusal(
+                f"the new one is clearly worse than the simple rule {rule} (NDCG@10 "
+                f"{ndcg[name]:.4f} beside {ndcg[rule]:.4f}), and the old one was not",
+                "Check the export with `spectrarec inspect`, or add events with "
+                "`spectrarec update`. ",
+            )
+
+    def _losses(self, log: EventLog) -> Iterator[str]:
+        old, new = self.log, Sizes.of(log)
+        # Updates only add, so a rolling window is also compared with the last training's.
+        now = Sizes.of(old)
+        then = Sizes(**self.manifest["trained_on"]) if "trained_on" in self.manifest else now
+        since = log.time_span[0] if old.timed and log.timed and old.dated else old.time_span[0]
+        both = (old.history.time >= since) | (not old.timed)  # the time that both logs cover
+        sides = {
+            "users": (old.users, log.users, old.history.row),
+            "items": (
+                old.items,
+                log.items.select(np.flatnonzero(log.item_events)),
+                old.history.item,
+            ),
+        }
+        for name in ("events", "users", "items"):
+            had, has = min(getattr(now, name), getattr(then, name)), getattr(new, name)
+            if has < _LEAST_KEPT * had:
+                yield f"{has:,} {name} in place of {getattr(now, name):,}"
+            elif name in sides and both.any():
+                theirs, ours, positions = sides[name]
+                if (kept := (ours.find(theirs.text) >= 0)[positions[both]].mean()) < _LEAST_KEPT:
+                    yield f"other {name}, without those of {1 - kept:.0%} of the same days' events"
+
+    def _refusal(self, why: str, advice: str) -> ModelFolderError:
+        return ModelFolderError(
+            f"The model in {self.folder} is kept, because {why}. {advice}"
+            "To replace it all the same, add --force."
+        )
+
+
+def _beaten_by(name: str, validation: Mapping[str, Any]) -> str | None:
+    """The best simple rule, if it is clearly better. Format 1 has figures, but no verdicts."""
+    ndcg = validation.get("ndcg@10", {})
+    if name not in ndcg:
+        return None
+    best: str = max(ndcg, key=ndcg.__getitem__)
+    is_sure = validation.get("verdicts", {}).get(best, "worse") == "worse"
+    return best if is_sure and ndcg[name] < _CLEARLY_WORSE * ndcg[best] else None
