@@ -49,7 +49,7 @@ def stock_delay(folder):
         threading.Thread(target=sell_out).start()
         while first() == item:
             requests += 1
-            time.sleep(0.01)
+            time.sleep(0.02)
         followed = time.perf_counter()
         done.wait()
     return followed - started, followed - answers[0], requests

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import polars as pl
@@ -31,6 +33,12 @@ def files(cli, trained):
     shelf = pl.col("item_id").str.extract(r"\w+", 0)
     ids.with_columns(title="item_id", category=shelf).write_csv("products.csv")
     split.test.to_frame().write_csv("test.csv")
+    split.test.to_frame().write_csv("today.csv")
+    ids.head(3).select("item_id", stock=pl.Series([0, 5, 9])).write_csv("stock.csv")
+    with closing(sqlite3.connect("shop.db")) as database, database:
+        database.execute("CREATE TABLE events (user_id, item_id, behavior, created_at)")
+        rows = split.test.to_frame().cast(pl.String).rows()
+        database.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
     trained("hybrid").save("model")
 
 

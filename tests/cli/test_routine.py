@@ -73,6 +73,26 @@ def test_a_model_that_the_simple_rules_beat_replaces_only_another_such(cli, mode
     assert not cli(*poor).failed
 
 
+def test_the_service_follows_stock_even_before_the_next_model_is_loaded(cli, model, monkeypatch):
+    def restock(count):
+        stock = written(pl.DataFrame({"item_id": ["tea-1"], "stock": [count]}))
+        assert not cli("update", model, "--items", stock).failed
+
+    def is_listed():
+        client.app.state.holder.refresh()
+        return bool(client.post("/v1/recommend", json={"allow": ["tea-1"]}).json()["items"])
+
+    restock(5)
+    client = TestClient(create_app(model))
+    assert is_listed()
+    with monkeypatch.context() as patch:
+        patch.setattr("spectrarec.serving.holder.load", None)
+        restock(0)
+        assert not is_listed()
+    restock(1)
+    assert is_listed()
+
+
 def test_a_forgotten_catalogue_does_not_put_everything_in_stock(cli, model):
     assert not cli("update", model, "--items", written(boutique()[1])).failed
     assert "--items" in cli("train", "log.csv", *RULE).err

@@ -6,6 +6,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from spectrarec.errors import SpectrarecError
 from spectrarec.models.base import Recommender
 from spectrarec.models.registry import load
@@ -13,9 +15,10 @@ from spectrarec.pipeline.request import LAST_EVENT
 from spectrarec.serving.answers import answer_all, answer_similar
 from spectrarec.serving.metrics import MODEL_LOADS
 from spectrarec.serving.schemas import Event, RecommendBody, RerankBody, SimilarQuery, TogetherBody
+from spectrarec.storage.saved import read_log
 
 logger = logging.getLogger("uvicorn.error")
-_SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_LOOKS = 0.2
 
 
 class ModelHolder:
@@ -39,6 +42,7 @@ class ModelHolder:
             return
         self._seen = signature
         try:
+            self._drop_what_sold_out()
             self.model = self._load_warm()
         except Exception as error:  # whatever is wrong with the new model, the old one serves on
             expected = isinstance(error, SpectrarecError | OSError)
@@ -50,6 +54,15 @@ class ModelHolder:
             )
             MODEL_LOADS.labels("ok").inc()
             _sweep_and_freeze()
+
+    def _drop_what_sold_out(self) -> None:
+        """A large model takes seconds to load and warm, and its catalogue far less."""
+        if (served := self.model.log.catalogue) is None:
+            return
+        _, log = read_log(self.folder)
+        if log.catalogue is not None:
+            gone = served.ids.find(log.items.take(np.flatnonzero(~log.catalogue.in_stock)))
+            served.sell_out(gone[gone >= 0])
 
     def _signature(self) -> object:
         """Of every file, so that a folder copied in any order is tried again until it is whole."""

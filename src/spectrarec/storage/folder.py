@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+from safetensors.numpy import load_file
 
 from spectrarec.errors import ModelFolderError, listing
 from spectrarec.storage.atomic import write_bytes
@@ -98,7 +99,7 @@ def stage(
     def written(name: str) -> dict[str, str]:
         checksum, (stem, suffix) = _checksum(parts[name]), name.split(".")
         path = folder / f"{stem}-{checksum[:16]}.{suffix}"
-        if not (path.exists() and path.read_bytes() == parts[name]):
+        if not (path.exists() and _checksum_of_file(path) == checksum):
             write_bytes(path, parts[name], mode)
         elif path.stat().st_mode & 0o666 & ~mode:
             path.chmod(path.stat().st_mode & mode)
@@ -136,7 +137,7 @@ def roll_back(folder: Path) -> dict[str, Any]:
 
 def read_folder(
     folder: Path, without: tuple[str, ...] = ()
-) -> tuple[dict[str, Any], dict[str, bytes]]:
+) -> tuple[dict[str, Any], dict[str, Any]]:
     """The manifest and the checked content of its files."""
     manifest = read_manifest(folder)
     try:
@@ -149,19 +150,23 @@ def read_folder(
 
 def read_parts(
     folder: Path, manifest: Mapping[str, Any], without: tuple[str, ...] = ()
-) -> dict[str, bytes]:
-    def checked(entry: Mapping[str, str]) -> bytes:
+) -> dict[str, Any]:
+    """Arrays by name for a safetensors file, and bytes for any other."""
+    files = {name: entry for name, entry in manifest["files"].items() if name not in without}
+    for entry in files.values():
         if not re.fullmatch(_PART, entry["file"]):
             raise _damaged(folder, f"its manifest names the file {entry['file']!r}")
-        try:
-            content = (folder / entry["file"]).read_bytes()
-        except FileNotFoundError:
-            raise _damaged(folder, f"{entry['file']} is missing") from None
-        if _checksum(content) != entry["sha256"]:
-            raise _damaged(folder, f"{entry['file']} does not match its checksum")
-        return content
 
-    return {n: checked(entry) for n, entry in manifest["files"].items() if n not in without}
+    def checked(entry: Mapping[str, str]) -> Any:
+        path = folder / entry["file"]
+        try:
+            if _checksum_of_file(path) != entry["sha256"]:
+                raise _damaged(folder, f"{path.name} does not match its checksum")
+            return load_file(path) if path.suffix == ".safetensors" else path.read_bytes()
+        except FileNotFoundError:
+            raise _damaged(folder, f"{path.name} is missing") from None
+
+    return dict(zip(files, parallel_map(checked, files.values()), strict=True))
 
 
 def manifest_in(folder: Path) -> dict[str, Any] | None:
@@ -211,6 +216,11 @@ def _sync(folder: Path) -> None:
 
 def _checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def _checksum_of_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _manifest_checksum(manifest: Mapping[str, Any]) -> str:

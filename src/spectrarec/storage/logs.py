@@ -56,7 +56,7 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
     return description, parts
 
 
-def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes], mode: int) -> EventLog:
+def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, Any], mode: int) -> EventLog:
     description, lines = manifest["log"], None
     if manifest["version"] == 1:
         ids, history = _format_1(parts)
@@ -65,7 +65,7 @@ def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, bytes], mode: in
             name: pl.Series(json.loads(parts[f"{name}.json"]), dtype=getattr(pl, dtype))
             for name, dtype in description["id_types"].items()
         }
-        arrays = safetensors.numpy.load(parts["events.safetensors"])
+        arrays = parts["events.safetensors"]
         arrays.setdefault("time", np.zeros(len(arrays["item"]), np.int64))
         history = Histories(*map(arrays.pop, Events._fields))
         if arrays:

@@ -28,7 +28,7 @@ class SavedModel:
         manifest, parts = (
             (previous, read_parts(folder, previous)) if previous else read_folder(folder)
         )
-        state = safetensors.numpy.load(parts.pop(_WEIGHTS))
+        state = parts.pop(_WEIGHTS)
         return cls(manifest, unpack_log(manifest, parts, shared_mode(folder)), state)
 
     def stage(self, folder: Path) -> dict[str, Any]:

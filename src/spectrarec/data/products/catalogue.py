@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from spectrarec.arrays import Mask
+from spectrarec.arrays import Ints, Mask
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.products.column import Column
 from spectrarec.data.reading.names import plain_name
@@ -51,6 +51,11 @@ class Catalogue:
                 "The catalogue says that every product is out of stock or unpublished. If that is "
                 "not so, name the right column with --items-column stock=NAME, or give stock=none."
             )
+
+    def sell_out(self, items: Ints) -> None:
+        """The one change in place: a service stops listing these while it loads the next model."""
+        self.in_stock[items] = False
+        vars(self).pop("listable", None)
 
     def aligned(self, items: Vocabulary) -> Self:
         """With a row for each of `items`. One that it lacks has no stock to run out of."""
