@@ -14,6 +14,7 @@ from spectrarec.errors import SpectrarecError as SpectrarecError
 from spectrarec.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from spectrarec.data.demo_shop import demo_shop as demo_shop
     from spectrarec.data.events import EventLog as EventLog
     from spectrarec.data.products.catalogue import Catalogue as Catalogue
     from spectrarec.data.products.reader import read_items as read_items
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from spectrarec.models.sequential.pdb4rec import PDB4Rec as PDB4Rec
     from spectrarec.storage.databases.tables import read_query as read_query
     from spectrarec.storage.databases.tables import write_table as write_table
+    from spectrarec.studies.backtest.run import backtest as backtest
     from spectrarec.studies.compare import compare as compare
     from spectrarec.studies.compare import study as study
     from spectrarec.studies.tuning import tune as tune
@@ -40,6 +42,7 @@ _HOMES = {
     "read_events": "data.reading.reader",
     "Catalogue": "data.products.catalogue",
     "read_items": "data.products.reader",
+    "demo_shop": "data.demo_shop",
     "simulate_shop": "data.simulate",
     "leave_last_out": "data.splits",
     "random_holdout": "data.splits",
@@ -47,6 +50,7 @@ _HOMES = {
     "read_query": "storage.databases.tables",
     "write_table": "storage.databases.tables",
     "evaluate": "evaluation.evaluate",
+    "backtest": "studies.backtest.run",
     "compare": "studies.compare",
     "study": "studies.compare",
     "tune": "studies.tuning",

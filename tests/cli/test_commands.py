@@ -201,8 +201,12 @@ def test_compare_study_and_tune(cli, files):
 
 def test_the_demo_explains_itself(cli):
     out = cli("demo").out
-    assert all(text in out for text in ("simulated", "NDCG@10", "hybrid", "recommends"))
-    assert "Simulated data" in Path("spectrarec-demo.html").read_text()
+    assert all(text in out for text in ("simulated", "spectramb", "pdb4rec", "would have held"))
+    assert "\u201chybrid\u201d ranked best" in out
+    assert out.splitlines()[-1].split() == ["spectrarec", "serve", "spectrarec-demo-model"]
+    assert sr.load("spectrarec-demo-model").log.simulated
+    for page in ("spectrarec-demo.html", "spectrarec-demo-backtest.html"):
+        assert "Simulated data" in Path(page).read_text()
 
 
 @pytest.mark.parametrize("arguments", [["--help"], ["train", "--help"], ["inspect", "log.csv"]])
@@ -230,6 +234,7 @@ def test_ctrl_c_keeps_the_earlier_model_and_resume_goes_on(cli, files):
         "epochs=60",
         "--set",
         "patience=60",
+        "--force",
     ]
     with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "epoch 2" in line)

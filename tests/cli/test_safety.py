@@ -138,7 +138,7 @@ def test_our_own_outputs_are_replaced(cli, model):
 def test_a_model_is_no_more_readable_than_its_log_or_the_one_it_replaces(cli, model, private):
     for path in Path().glob(private):
         path.chmod(0o600)
-    assert not cli("train", "log.csv", "--model", "popular", "--out", "m").failed
+    assert not cli("train", "log.csv", "--model", "popular", "--out", "m", "--force").failed
     sr.load("m").save("copy")
     assert {
         path.stat().st_mode & 0o777 for f in ("m", "copy") for path in Path(f).glob("[a-z]*")

@@ -13,6 +13,7 @@ from polars.testing import assert_frame_equal
 
 import spectrarec as sr
 from spectrarec.errors import DataWarning, ModelFolderError
+from spectrarec.storage.folder import read_manifest
 from spectrarec.storage.tables import write_table
 
 
@@ -45,14 +46,15 @@ def test_a_folder_that_is_not_a_model_is_never_overwritten(trained, tmp_path, na
 
 def test_a_new_model_replaces_only_the_old_ones_files(trained, folder):
     (folder / "notes.txt").write_text("mine")
-    trained("svd").save(folder)
-    assert sr.load(folder).name == "svd"
-    assert len(list(folder.glob("weights*"))) == 1
+    for name in ("cobought", "svd", "svd"):
+        trained(name).save(folder)
+    assert (sr.load(folder).name, read_manifest(folder)["previous"]["model"]) == ("svd", "cobought")
+    assert len(list(folder.glob("weights*"))) == 2
     assert (folder / "notes.txt").read_text() == "mine"
 
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
-@pytest.mark.parametrize("files_written", range(5))
+@pytest.mark.parametrize("files_written", range(4))
 def test_a_failed_save_leaves_the_earlier_model(shop, folder, monkeypatch, failure, files_written):
     before, allowed = sr.load(folder).recommend(), iter(range(files_written))
 

@@ -12,6 +12,7 @@ import spectrarec as sr
 from spectrarec.models.counting.trending import Trending
 from spectrarec.models.registry import MODELS
 from spectrarec.pipeline.candidates import retrieve
+from spectrarec.storage.folder import commit
 from spectrarec.storage.saved import SavedModel
 from tests.support import context_of
 
@@ -135,11 +136,12 @@ CHANGES = {
 def test_a_ranker_whose_features_differ_is_refused(trained, tmp_path, monkeypatch, change):
     saved = trained("hybrid").to_saved()
     names = CHANGES[change](saved.manifest["features"])
-    SavedModel({**saved.manifest, "features": names}, saved.log, saved.state).write(tmp_path)
+    changed = SavedModel({**saved.manifest, "features": names}, saved.log, saved.state)
+    commit(tmp_path, changed.stage(tmp_path), None)
     with pytest.raises(sr.ModelFolderError, match="ranker's feature"):
         sr.load(tmp_path)
 
-    saved.write(tmp_path)
+    trained("hybrid").save(tmp_path)
     assert sr.load(tmp_path).ranker.feature_names == trained("hybrid").ranker.feature_names
     own = Trending.feature_names.fget
     monkeypatch.setattr(

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 from spectrarec.cli import (
+    backtest,
     demo,
     evaluate,
     inspect,
@@ -44,6 +45,7 @@ for command in (
     placements.audience,
     evaluate.evaluate,
     evaluate.export,
+    backtest.backtest,
     studies.compare,
     studies.study,
     studies.tune,

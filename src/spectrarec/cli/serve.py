@@ -18,7 +18,11 @@ def serve(
         int, typer.Option(min=1, help="Processes, each with its own copy of the model.")
     ] = 1,
     allow_unauthenticated: Annotated[
-        bool, typer.Option("--allow-unauthenticated", help="Serve beyond loopback with no API key.")
+        bool,
+        typer.Option(
+            "--allow-unauthenticated",
+            help="With no API key, serve beyond loopback or behind a proxy.",
+        ),
     ] = False,
     max_pending: Annotated[
         int, typer.Option(min=1, help="Per worker; more requests get 503.")

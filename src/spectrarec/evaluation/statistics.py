@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spectrarec.arrays import Floats
+from spectrarec.arrays import Floats, Ints
 
 FEWEST_USERS = 30  # below this, a figure is noise
 LEVEL = 0.05
@@ -24,6 +24,15 @@ def bootstrap_intervals(figures: Floats) -> Floats:
         for count in draws
     ]
     return np.quantile(np.array(totals) / users, [0.025, 0.975], axis=0).T
+
+
+def ratio_interval(above: Ints, below: Ints) -> tuple[float, float]:
+    """The 95% percentile interval of the ratio of two sums over the same users."""
+    rng, users = np.random.default_rng(0), len(above)
+    draws = (rng.integers(users, size=users) for _ in range(_RESAMPLES))
+    ratios = [above[drawn].sum() / max(below[drawn].sum(), 1) for drawn in draws]
+    low, high = np.quantile(ratios, [0.025, 0.975]).tolist()
+    return low, high
 
 
 def paired_p_value(differences: Floats) -> float:

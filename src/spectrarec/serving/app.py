@@ -9,7 +9,8 @@ from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import to_json
@@ -17,8 +18,9 @@ from pydantic_core import to_json
 from spectrarec.serving.answers import answer_similar
 from spectrarec.serving.batcher import Batcher
 from spectrarec.serving.holder import ModelHolder
+from spectrarec.serving.lookup import search_items, user_history
 from spectrarec.serving.metrics import exposition, record_lists
-from spectrarec.serving.middleware import ASSETS, AdmissionMiddleware, json_response
+from spectrarec.serving.middleware import ASSETS, PREVIEW, AdmissionMiddleware, json_response
 from spectrarec.serving.routing import BodyOnlyRoute, require_known_parameters
 from spectrarec.serving.schemas import (
     MAX_K,
@@ -33,12 +35,22 @@ from spectrarec.version import __version__
 
 K = Annotated[int, Query(ge=1, le=MAX_K)]
 _USUAL = problems(401, 413, 422, 503)
+_PAGES = Path(__file__).with_name("preview")
+_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
 
 
 def create_app(
-    folder: str | Path, *, api_key: str | None = None, max_pending: int = 256, device: str = "auto"
+    folder: str | Path,
+    *,
+    api_key: str | None = None,
+    max_pending: int = 256,
+    device: str = "auto",
+    any_host: bool = False,
 ) -> FastAPI:
-    """An ASGI app that serves the model in `folder`, and follows that folder."""
+    """An ASGI app that serves the model in `folder`, and follows that folder.
+
+    On loopback and with no key it answers only to a local name, unless `any_host` is set.
+    """
     holder = ModelHolder(Path(folder), device)
     batcher = Batcher(holder)
 
@@ -59,7 +71,9 @@ def create_app(
         swagger_ui_parameters={"validatorUrl": None},
     )
     app.state.holder = holder
-    app.add_middleware(AdmissionMiddleware, api_key=api_key, max_pending=max_pending)
+    app.add_middleware(
+        AdmissionMiddleware, api_key=api_key, max_pending=max_pending, any_host=any_host
+    )
     app.add_exception_handler(RequestValidationError, _name_the_field)
 
     async def recommend(body: RecommendBody | None = None) -> Response:
@@ -120,14 +134,30 @@ def create_app(
         finally:
             record_lists(tally)
 
+    @app.get("/v1/items", responses=_USUAL)
+    async def items(
+        request: Request, q: Annotated[str, Query(max_length=200)] = "", k: K = 20
+    ) -> dict[str, Any]:
+        """The items whose id, title, category, brand and tags hold all the words of `q`."""
+        require_known_parameters(request, "q", "k")
+        return await batcher.call(search_items, holder.model.log, q, k)
+
+    @app.get("/v1/users/{id:path}/history", responses=_USUAL | problems(404))
+    async def history(request: Request, id: str, k: K = 20) -> dict[str, Any]:
+        """A user's newest events."""
+        require_known_parameters(request, "k")
+        return user_history(holder.model.events, id, k)
+
     @app.get("/v1/model", responses=problems(401, 503))
     async def describe() -> dict[str, Any]:
         """What is being served, and how it did on validation."""
         return holder.model.describe()
 
     @app.get("/", include_in_schema=False)
-    async def home() -> Response:
-        return RedirectResponse("docs")
+    async def preview() -> Response:
+        return FileResponse(_PAGES / "index.html", headers={"Content-Security-Policy": _POLICY})
+
+    app.mount(PREVIEW, StaticFiles(directory=_PAGES))
 
     @app.get("/health/live")
     async def live() -> dict[str, str]:

@@ -9,11 +9,12 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from spectrarec.serving.hosts import is_foreign
 from spectrarec.serving.metrics import record
 from spectrarec.serving.schemas import MAX_BODY_BYTES, HTTPError
 
 _OPEN_PATHS = frozenset({"/", "/health/live", "/health/ready", "/docs", "/openapi.json"})
-ASSETS = "/assets"  # scripts and styles, which are open too
+ASSETS, PREVIEW = "/assets", "/preview"  # scripts and styles, which are open too
 _SECONDS_FOR_A_BODY = 10
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
@@ -25,9 +26,10 @@ def json_response(content: Any, status: int = 200) -> Response:
 
 
 class AdmissionMiddleware:
-    def __init__(self, app: ASGIApp, api_key: str | None, max_pending: int) -> None:
+    def __init__(self, app: ASGIApp, api_key: str | None, max_pending: int, any_host: bool) -> None:
         self.app, self.max_pending, self.pending = app, max_pending, 0
         self.key = api_key.encode() if api_key else None
+        self.checks_host = not (api_key or any_host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -49,7 +51,17 @@ class AdmissionMiddleware:
             record(route, status, time.perf_counter() - started)
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
-        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(f"{ASSETS}/")
+        if self.checks_host and is_foreign(
+            dict(scope["headers"]).get(b"host"), *scope.get("server") or ()
+        ):
+            detail = (
+                "With no API key, this service answers only to localhost. Behind a proxy, set a "
+                "key, or start it with --allow-unauthenticated."
+            )
+            raise HTTPError(403, detail, "Host")
+        is_open = scope["path"] in _OPEN_PATHS or scope["path"].startswith(
+            (f"{ASSETS}/", f"{PREVIEW}/")
+        )
         if self.key and not is_open and not self._has_key(scope, self.key):
             raise HTTPError(
                 401, "Send the API key as `Authorization: Bearer KEY`.", "Authorization"

@@ -1,6 +1,5 @@
 """Running the app under uvicorn."""
 
-import ipaddress
 import json
 import os
 import signal
@@ -13,6 +12,7 @@ from typing import Any
 import uvicorn
 
 from spectrarec.errors import InputError
+from spectrarec.serving.hosts import is_loopback
 from spectrarec.storage.folder import read_folder
 from spectrarec.training.run import choose_device
 
@@ -33,6 +33,7 @@ def run(
     require_safe_address(host, allow_unauthenticated)
     # Workers are new processes, so they get their settings from the environment.
     settings = {"folder": str(folder), "max_pending": max_pending, "device": device}
+    settings["any_host"] = allow_unauthenticated
     os.environ[_SETTINGS] = json.dumps(settings)
     with ExitStack() as stack:
         if workers > 1:
@@ -61,11 +62,7 @@ def worker_app() -> Any:
 
 
 def require_safe_address(host: str, allow_unauthenticated: bool) -> None:
-    try:
-        loopback = ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        loopback = host == "localhost"
-    if not (loopback or _api_key() or allow_unauthenticated):
+    if not (is_loopback(host) or _api_key() or allow_unauthenticated):
         raise InputError(
             f"Serving on {host!r} with no API key would show users' lists to anyone who can reach "
             f"it. Set {API_KEY}, or pass --allow-unauthenticated."

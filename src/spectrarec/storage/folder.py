@@ -101,8 +101,7 @@ def stage(
         path = folder / f"{stem}-{checksum[:16]}.{suffix}"
         if not (path.exists() and _checksum_of_file(path) == checksum):
             write_bytes(path, parts[name], mode)
-        elif path.stat().st_mode & 0o666 & ~mode:
-            path.chmod(path.stat().st_mode & mode)
+        _restrict(path, mode)
         return {"file": path.name, "sha256": checksum}
 
     files = dict(zip(parts, parallel_map(written, parts), strict=True))
@@ -118,6 +117,9 @@ def commit(folder: Path, current: Mapping[str, Any], previous: Mapping[str, Any]
     manifest = alone(current) | ({"previous": alone(previous)} if previous else {})
     manifest["sha256"] = _manifest_checksum(manifest)
     mode = shared_mode(folder, [entry["file"] for entry in current["files"].values()])
+    for name in _file_names(manifest):  # the previous model holds nearly the same events
+        with suppress(FileNotFoundError):
+            _restrict(folder / name, mode)
     _sync(folder)  # after a power cut, a manifest must not name files that never arrived
     write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n", mode)
     _sync(folder)
@@ -203,6 +205,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def _file_names(manifest: Mapping[str, Any]) -> set[str]:
     own = {entry["file"] for entry in manifest["files"].values()}
     return own | _file_names(manifest["previous"]) if "previous" in manifest else own
+
+
+def _restrict(path: Path, mode: int) -> None:
+    if (own := path.stat().st_mode) & 0o666 & ~mode:
+        path.chmod(own & mode)
 
 
 def _sync(folder: Path) -> None:

@@ -46,7 +46,8 @@ class Catalogue:
         return {name: int(own.sum()) for name, own in marks.items()} | {"columns": {**self.roles}}
 
     def require_some_stock(self) -> None:
-        if not self.in_stock.any():
+        """For one that is aligned with a log. A short table may well list only what is sold out."""
+        if self.described.mean() > 0.5 and not self.in_stock[self.described].any():
             raise InputError(
                 "The catalogue says that every product is out of stock or unpublished. If that is "
                 "not so, name the right column with --items-column stock=NAME, or give stock=none."

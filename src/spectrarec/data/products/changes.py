@@ -29,10 +29,11 @@ def with_later_items(log: EventLog, items: Any, **options: Any) -> EventLog:
     if (rows < 0).all() and 2 * len(rows) > old.described.sum():
         raise no_match(new.table, new.roles["id"], log.items)
     covered = old.described[rows[rows >= 0]].sum() / old.described.sum()
-    if is_whole := covered >= _WHOLE and old.roles.keys() <= new.roles.keys():
-        new.require_some_stock()
+    is_whole = covered >= _WHOLE and old.roles.keys() <= new.roles.keys()
     log = log.with_catalogue(new)
     assert log.catalogue is not None
+    if is_whole:
+        log.catalogue.require_some_stock()
     merged = _merged(old.aligned(log.items), log.catalogue, is_whole)
     return replace(log, catalogue=merged)
 

@@ -72,8 +72,10 @@ def with_items(log: EventLog, items: Any) -> EventLog:
     catalogue = items if isinstance(items, Catalogue) else read_items(items, log)
     if not _matches(catalogue.ids.ids, log.items):
         raise no_match(catalogue.table, catalogue.roles["id"], log.items)
-    catalogue.require_some_stock()
-    return log.with_catalogue(catalogue)
+    log = log.with_catalogue(catalogue)
+    assert log.catalogue is not None
+    log.catalogue.require_some_stock()
+    return log
 
 
 def _one_table(inputs: Inputs) -> pl.DataFrame:

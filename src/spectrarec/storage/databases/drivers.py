@@ -26,6 +26,10 @@ class Driver:
     def execute(self, connection: Any, statement: str, values: Sequence[Any] = ()) -> Any:
         return connection.execute(statement, values)
 
+    def query(self, connection: Any, statement: str, values: Sequence[Any]) -> Any:
+        """What `frames` reads, with a `description` of its columns."""
+        return self.execute(connection, statement, values)
+
     def frames(self, cursor: Any) -> Iterator[list[pl.Series]]:
         """The result's columns, in at least one block of rows."""
         rows = cursor.fetchmany(_ROWS_PER_BLOCK)
@@ -100,6 +104,9 @@ class DuckDB(Driver):
 
     def connect(self, address: Address, read_only: bool) -> Any:
         return self.module.connect(str(address.file), read_only=read_only)
+
+    def query(self, connection: Any, statement: str, values: Sequence[Any]) -> Any:
+        return connection.sql(statement, params=[*values])
 
     def frames(self, cursor: Any) -> Iterator[list[pl.Series]]:
         yield pl.DataFrame(cursor.to_arrow_table()).get_columns()

@@ -33,8 +33,8 @@ def read_query(
         parameters: The values for $1, $2 and so on.
     """
     with connected(Address.of(database), read_only=True) as (driver, connection):
-        cursor = driver.execute(connection, query, parameters)
-        if not cursor.description:
+        cursor = driver.query(connection, query, parameters)
+        if cursor is None or not cursor.description:
             raise InputError("The query gives no table. Write it as SELECT ... FROM ...")
         names = unique_names([column[0] for column in cursor.description], True)
         blocks = [
