@@ -9,6 +9,7 @@ import typer
 from spectrarec.cli import params
 from spectrarec.cli.backtest import print_backtest
 from spectrarec.cli.output import print_table, tell
+from spectrarec.cli.precompile import compiling_ahead
 from spectrarec.cli.studies import show
 from spectrarec.models.registry import create
 
@@ -23,13 +24,14 @@ _MODELS = {
     "trending": "recent best-sellers, for everyone",
 }
 _QUICK: dict[str, dict[str, Any]] = {
-    "hybrid": {"examples": 2500},
+    "hybrid": {"examples": 2000, "list_size": 32, "epochs": 5},
     "spectramb": {"dim": 64},
-    "pdb4rec": {"epochs": 3, "dim": 32},
+    "pdb4rec": {"epochs": 3, "dim": 32, "window": 15},
 }
 _SHOWN = 5
 
 
+@compiling_ahead()
 def demo(
     report: Annotated[
         Path,
@@ -51,7 +53,7 @@ def demo(
     require_table_path(report, (".html",))
     page, folder = (report.with_name(report.stem + end) for end in ("-backtest.html", "-model"))
     require_replaceable(folder)
-    say, shop = tell if as_json else print, demo_shop(seed=seed)
+    say, shop = tell if as_json else print, demo_shop(500, seed=seed)
     say(f"A simulated shop: {shop}.\n\nThese models try to foresee its last weeks' purchases:")
     say("".join(f"  {name:10} {about}\n" for name, about in _MODELS.items()))
     options = _QUICK | {"hybrid": _QUICK["hybrid"] | {"placements": False}}

@@ -48,7 +48,7 @@ class ExampleBuilder:
         self.model, self.sources, self.log, self.plan, self.rng = model, sources, log, plan, rng
         self.stopping, self.on_time_split = stopping, on_time_split
         lists = min(sum(len(fold.held) for folds in plan for fold in folds), model.options.examples)
-        self.list_size = int(np.clip(_CANDIDATES // lists, *_LIST_SIZES))
+        self.list_size = model.options.list_size or int(np.clip(_CANDIDATES // lists, *_LIST_SIZES))
         self._last: tuple[Fold, Hybrid] | None = None
         # Every source takes part in the first fold.
         self.feature_names = feature_names(self.model_of(plan.by_user[0]).sources)

@@ -86,6 +86,13 @@ class HybridOptions(LoopOptions):
     examples: int = option(
         30_000, "Hold out purchases until the ranker has about this many lists to learn from.", ge=1
     )
+    list_size: int | None = option(
+        None,
+        "The candidates that are sampled from each such list. By default from 32 to 256: more, the "
+        "fewer lists there are.",
+        ge=8,
+        le=4_096,
+    )
     placements: bool = option(
         True,
         "Learn `together` and `audience` too. Without, `together` only counts orders, and "

@@ -110,7 +110,7 @@ def examples(
                     {
                         "title": log.item_names[item],
                         "behavior": log.behaviors[behavior],
-                        "days_before": (period.start - time) // DAY,
+                        "days_before": round((period.start - time) / DAY),
                     }
                     for item, behavior, time in reversed([*events])
                 ],
