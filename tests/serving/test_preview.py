@@ -100,7 +100,7 @@ def test_a_visit_by_keyboard(model, tmp_path, page, width):
             keys.press("Tab")
             keys.type(text)
         expect(page.locator("#similar li", has_text="tea ")).to_have_count(1)
-        expect(page.locator("#guest-list li", has_text="tea no")).to_have_count(1)
+        expect(page.locator("#guest-list li span", has_text="tea ")).to_have_count(1)
         assert all(float(text) < 5 for text in page.locator("#guest-list .price").all_inner_texts())
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
