@@ -1,5 +1,6 @@
 """What the benchmarks share: tasks, fresh processes, timing and tables."""
 
+import argparse
 import os
 import subprocess
 import sys
@@ -68,6 +69,19 @@ class Task:
 def tasks_in(folder, names=None):
     found = [Task(path.parent) for path in sorted(Path(folder).glob("*/train.csv.gz"))]
     return [task for task in found if not names or task.name in names]
+
+
+def task_arguments(description, keep):
+    """The command line of a benchmark that runs on tasks; `keep` says what `--keep` saves."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", help="a folder of tasks")
+    parser.add_argument("--task", action="append")
+    parser.add_argument("--held-out", choices=["cut", "test"], default="cut")
+    parser.add_argument("--keep", type=Path, help=f"a folder for {keep}")
+    given = parser.parse_args()
+    if given.keep:
+        given.keep.mkdir(parents=True, exist_ok=True)
+    return given
 
 
 def by_pairs(lists, held, users):

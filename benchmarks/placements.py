@@ -1,14 +1,11 @@
 """The quality of `together`, `similar` and `audience`, and of lists of new items."""
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 from scipy.stats import rankdata
 
 import spectrarec as sr
-from benchmarks.common import header, row, tasks_in
+from benchmarks.common import header, row, task_arguments, tasks_in
 from spectrarec.data.histories import DAY
 
 _DISCOUNTS = 1 / np.log2(np.arange(2, 12))
@@ -128,12 +125,7 @@ def busiest(log, count):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="a folder of tasks")
-    parser.add_argument("--task", action="append")
-    parser.add_argument("--held-out", choices=["cut", "test"], default="cut")
-    parser.add_argument("--keep", type=Path, help="a folder for the models")
-    given = parser.parse_args()
+    given = task_arguments(__doc__, "the models")
     header("Task", "Figure", "Value")
     for task in tasks_in(given.data, given.task):
         if not (task.folder / "items.csv").exists():

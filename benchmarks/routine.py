@@ -1,6 +1,5 @@
 """Updates beside a full retraining, and how soon a running service follows a change of stock."""
 
-import argparse
 import shutil
 import tempfile
 import threading
@@ -12,7 +11,7 @@ import httpx
 import polars as pl
 
 import spectrarec as sr
-from benchmarks.common import COMMAND, header, row, run, tasks_in
+from benchmarks.common import COMMAND, header, row, run, task_arguments, tasks_in
 from benchmarks.serving import serving
 
 
@@ -56,12 +55,7 @@ def stock_delay(folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="a folder of tasks")
-    parser.add_argument("--task", action="append")
-    parser.add_argument("--held-out", choices=["cut", "test"], default="cut")
-    parser.add_argument("--keep", type=Path, help="a folder for the models")
-    given = parser.parse_args()
+    given = task_arguments(__doc__, "the models")
     quality = ("Retrained", "Updated weekly", "Share", "Never updated")
     times = ("`train`, s", "A week, s", "A day, s", "Stock, s: from the start", "From the save")
     header("Task", *quality, *times, "Requests")
@@ -83,7 +77,7 @@ def main():
             stale = ndcg(weekly)
             for start in (28, 21, 14, 7):
                 if start == 7:
-                    shutil.copytree(weekly, daily)
+                    shutil.copytree(weekly, daily, dirs_exist_ok=True)
                 week = seconds_for("update", weekly, between(events, start, start - 7))
             day = seconds_for("update", daily, between(events, 7, 6))
             best, updated = ndcg(whole), ndcg(weekly)

@@ -1,13 +1,11 @@
 """The tasks that are cut at one moment: per-user quality, and whether the figures came true."""
 
-import argparse
 import time
-from pathlib import Path
 
 import polars as pl
 
 import spectrarec as sr
-from benchmarks.common import header, row, tasks_in
+from benchmarks.common import header, row, task_arguments, tasks_in
 
 
 def strangers_share(model, held):
@@ -18,12 +16,7 @@ def strangers_share(model, held):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="a folder of tasks")
-    parser.add_argument("--task", action="append")
-    parser.add_argument("--held-out", choices=["cut", "test"], default="cut")
-    parser.add_argument("--keep", type=Path, help="a folder for the lists")
-    given = parser.parse_args()
+    given = task_arguments(__doc__, "the lists")
     rules = ("buy-again", "recent")
     quality = ("NDCG@10", *rules, "Train CPU s", "Stranger's share")
     header("Task", *quality, "Horizon, days", "Hit rate: said", "Hit rate: got", "Said for live")
@@ -39,7 +32,6 @@ def main():
             for each in (model, *(sr.create(name).fit(log) for name in rules))
         )
         if given.keep:
-            given.keep.mkdir(parents=True, exist_ok=True)
             lists = model.recommend(exclude_seen=task.exclude_seen)
             lists.write_csv(given.keep / f"{task.name}.csv")
         said = [model.validation[p]["hit_rate@10"]["hybrid"] for p in ("coming_days", "live")]

@@ -70,7 +70,7 @@ def test_an_updated_counting_model_equals_one_trained_on_everything(shop, name):
 
 @pytest.mark.parametrize("recount", [True, False])
 def test_every_placement_follows_an_update(stocked, copy_of, monkeypatch, recount):
-    monkeypatch.setattr("spectrarec.models.base.needs_recount", lambda *_: recount)
+    monkeypatch.setattr("spectrarec.models.upkeep.needs_recount", lambda *_: recount)
     model, now = copy_of(stocked), stocked.log.newest // 10**6 + 60
     orders = {"user_id": "new", "item_id": ["jam-1", "jam-2", "unlisted"], "timestamp": now}
     product = {"item_id": ["jam-fig"], "title": ["jam of figs"], "category": ["jam"]}

@@ -11,24 +11,22 @@ import polars as pl
 
 from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of
 from spectrarec.data.behaviors import BehaviorRules, clean_name, kind_of, require_behaviors
+from spectrarec.data.counts import linked_items, one_per_pair, purchase_weights
 from spectrarec.data.feedback import Feedback, feedback_of, rejections
-from spectrarec.data.histories import DAY, HOUR, Events, Histories
+from spectrarec.data.histories import DAY, HOUR, Histories
 from spectrarec.data.ids import UNKNOWN, Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines, merged_lines, returned_purchases
 from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.repeats import Repeats, count_repeats
 from spectrarec.data.span import plausible_span
 from spectrarec.errors import InputError
-from spectrarec.jit import compiled, item_marks
+from spectrarec.jit import item_marks
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 USER, ITEM, BEHAVIOR, TIME = "user_id", "item_id", "behavior", "timestamp"
 _NEAREST_KIND: dict[str | None, str] = {"click": "view", "wishlist": "cart"}
-# In what sells now, a purchase counts half once this share of all, or this many, have followed it.
-_HALF_LIFE_SHARE, _HALF_LIFE_PURCHASES = 0.03, 2000
-_HALF_LIFE_SPAN = 0.2  # in a small shop, after this share of the log at the latest
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -203,7 +201,7 @@ class EventLog:
     def first_purchases(self) -> Ints:
         """The events, in order, at which a user buys an item for the first time."""
         return np.flatnonzero(
-            _one_per_pair(self.history.arrays, self.target_index, len(self.items), False)
+            one_per_pair(self.history.arrays, self.target_index, len(self.items), False)
         )
 
     @cached_property
@@ -221,7 +219,7 @@ class EventLog:
     @cached_property
     def linked_items(self) -> Mask:
         """[items]: those that share a user with another item."""
-        return _linked_items(self.history.arrays, len(self.items))
+        return linked_items(self.history.arrays, len(self.items))
 
     @cached_property
     def popularity(self) -> Floats:
@@ -241,13 +239,10 @@ class EventLog:
         if not self.timed or not self.is_target.any():
             return self.popularity
         bought = np.flatnonzero(
-            _one_per_pair(self.history.arrays, self.target_index, len(self.items), True)
+            one_per_pair(self.history.arrays, self.target_index, len(self.items), True)
         )
         ages = np.abs(self.newest - self.history.time[bought])
-        later = min(max(int(_HALF_LIFE_SHARE * len(ages)), _HALF_LIFE_PURCHASES), len(ages) - 1)
-        longest = _HALF_LIFE_SPAN * (self.newest - self.time_span[0])
-        half_life = max(min(np.partition(ages, later)[later], longest), DAY if self.dated else 1)
-        weights = np.exp2(-ages / half_life)
+        weights = purchase_weights(ages, self.newest - self.time_span[0], DAY if self.dated else 1)
         buyers = np.bincount(self.history.item[bought], weights, len(self.items))
         share: Floats = ((buyers + self.popularity) / (buyers.sum() + 2)).astype(np.float32)
         return share
@@ -368,28 +363,3 @@ class EventLog:
         if self.catalogue is not None:
             digest.update(self.catalogue.fingerprint.encode())
         return digest.hexdigest()[:16]
-
-
-@compiled
-def _one_per_pair(events: Events, behavior: int, items: int, last: bool) -> Mask:
-    """Marks each user's first event, or their `last`, of one behaviour on each item."""
-    marked = np.zeros(len(events.item), np.bool_)
-    last_user = np.zeros(items, np.int32)  # numbered from 1
-    for user in range(1, len(events.offsets)):
-        start, end = events.offsets[user - 1], events.offsets[user]
-        for n in range(start, end):
-            e = start + end - 1 - n if last else n
-            if events.behavior[e] == behavior:
-                marked[e] = last_user[events.item[e]] != user
-                last_user[events.item[e]] = user
-    return marked
-
-
-@compiled
-def _linked_items(events: Events, items: int) -> Mask:
-    linked = np.zeros(items, np.bool_)
-    for user in range(len(events.offsets) - 1):
-        for e in range(events.offsets[user] + 1, events.offsets[user + 1]):
-            if events.item[e] != events.item[e - 1]:
-                linked[events.item[e]] = linked[events.item[e - 1]] = True
-    return linked

@@ -1,9 +1,8 @@
 """The interface that users call, the same for every model."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,20 +10,17 @@ import numpy as np
 import polars as pl
 
 from spectrarec.data.changes import without_events
-from spectrarec.data.events import ITEM, USER, EventLog
-from spectrarec.data.forgotten import Forgotten
+from spectrarec.data.events import ITEM, USER
 from spectrarec.data.histories import DAY
 from spectrarec.data.horizon import horizon_for
-from spectrarec.data.ids import id_text
 from spectrarec.data.products.reader import with_items
 from spectrarec.data.reading.reader import read_events, read_related
-from spectrarec.errors import DataWarning, InputError, listing
-from spectrarec.models.contract import Change, Config
+from spectrarec.errors import InputError
+from spectrarec.models.contract import Config
 from spectrarec.models.fitting import checkpoint_folder, training_data
-from spectrarec.models.placements import Placements
 from spectrarec.models.saving import forgotten_in, save_model
-from spectrarec.models.updating import Sizes, Update, needs_recount, reasons_to_retrain
-from spectrarec.pipeline.request import as_list
+from spectrarec.models.updating import Sizes
+from spectrarec.models.upkeep import Upkeep, now
 from spectrarec.storage.atomic import replacing
 from spectrarec.storage.saved import SavedModel
 from spectrarec.storage.tables import require_own_table
@@ -33,14 +29,10 @@ from spectrarec.training.process_group import ProcessGroup
 from spectrarec.training.run import Epoch, Run, choose_device, torch_scope
 
 
-class Recommender(Placements[Config]):
+class Recommender(Upkeep[Config]):
     """The base of every model. A model's options are its keyword arguments."""
 
     trained_at: str | None = None
-    updated_at: str | None = None
-    trained_on: Sizes
-    forgotten = Forgotten()
-    _counted = 0  # the events that it had when its tables were last counted
 
     def __init_subclass__(cls, **settings: Any) -> None:
         """Show a model's options in `help()`, and in a notebook's tooltip."""
@@ -53,11 +45,6 @@ class Recommender(Placements[Config]):
         usual = self.options_type().model_dump()
         changed = [f"{k}={v!r}" for k, v in self.options.model_dump().items() if v != usual[k]]
         return f"{type(self).__name__}({', '.join(changed)})"
-
-    @property
-    def events(self) -> EventLog:
-        """The events that it was given: those of `log`, and those that show no interest."""
-        return self.log.whole
 
     def fit(
         self,
@@ -125,62 +112,9 @@ class Recommender(Placements[Config]):
         except BaseException:
             self._log = None  # half a model must not serve lists or be saved
             raise
-        self.seed, self.trained_at, self.updated_at = seed, _now(), None
+        self.seed, self.trained_at, self.updated_at = seed, now(), None
         self.trained_on, self._counted = Sizes.of(log), len(log)
         return self
-
-    def update(self, events: Any = None, *, items: Any = None, threads: int | None = None) -> Self:
-        """Take in new events and products without training again, and return the model.
-
-        Args:
-            events: More events, which are read as the model's own were. Those that it has
-                already count once.
-            items: A new catalogue; or only some products or columns, such as stock and prices.
-            threads: The most threads to use.
-        """
-        with thread_limit(threads):
-            self.apply(Update.of(self.events, self.forgotten, events, items))
-        return self
-
-    def apply(self, update: Update) -> None:
-        if update.changed:
-            self._follow(update.log, recount=needs_recount(self._counted, len(update.log)))
-            self.updated_at = _now()
-
-    @property
-    def retraining_due(self) -> list[str]:
-        """Why updates are no longer enough; empty while they are."""
-        return reasons_to_retrain(self.trained_on, self.events, self.horizon)
-
-    def forget(self, users: Any) -> Self:
-        """Remove people, and return the model. `save` then removes them from its folder too.
-
-        Args:
-            users: One id or several. Their linked anonymous ids, events and vectors go too, and
-                no later update brings back what they did until now.
-        """
-        ids = [id_text(user) for user in as_list(users)]
-        if unknown := [name for name in ids if name not in self.log.users]:
-            message = f"The model has no events of {listing(unknown)}, and will take no old ones."
-            warnings.warn(message, DataWarning, stacklevel=2)
-        self.leave_out(self.forgotten.adding(self.events, ids))
-        return self
-
-    def leave_out(self, forgotten: Forgotten) -> int:
-        """Returns the number of events that this removes."""
-        if (gone := forgotten.events_in(self.events)).any():
-            log = without_events(self.events, gone)
-            if not log.net.is_target.any():
-                raise InputError("No purchase would be left. Delete the model's folder instead.")
-            self._follow(log, recount=True)
-        self.forgotten |= forgotten
-        return int(gone.sum())
-
-    def _follow(self, log: EventLog, recount: bool) -> None:
-        users = log.users.positions_of(self.log.users)
-        with torch_scope(self.device, self.answers_with_torch):
-            self.carry_over(Change(log.net, users, recount))
-        self._counted = len(log) if recount else self._counted
 
     def export(self, folder: str | Path) -> None:
         """Write vectors whose dot products rank items, for a vector store.
@@ -258,7 +192,3 @@ class Recommender(Placements[Config]):
         self.device = choose_device(device, self.answers_with_torch)
         with torch_scope(self.device, self.answers_with_torch):
             self.restore(saved.log.net, saved.state)
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
