@@ -115,6 +115,11 @@ def test_woocommerce(file):
     ]
 
 
+def test_the_variations_of_a_woocommerce_draft_are_not_on_sale(file):
+    draft = sr.read_items(file(WOOCOMMERCE.replace("Tee,1,", "Tee,-1,")))
+    assert [*draft.in_stock] == [False, False, False, False, True]
+
+
 def test_a_google_feed_as_xml_and_as_text(file):
     text = (
         "id\ttitle\tprice\tbrand\tavailability\tproduct_type\n"

@@ -178,6 +178,33 @@ def test_stock_and_prices_change_only_the_cells_that_are_given(five):
     assert [row[0] for row in on_sale(five)] == [*"bdefz"]
 
 
+def test_an_empty_cell_changes_nothing(five):
+    five.update(items={"sku": [*"ab"], "stock": [9, None], "price": [None, 7]})
+    assert on_sale(five)[:2] == [("a", "A", 1), ("d", "D", 4)]
+
+
+def test_changes_go_to_the_column_of_their_name_and_may_go_by_another_id():
+    items = {
+        "SKU": [*"abcd"],
+        "Handle": ["tee", "tee", "cap", "pot"],
+        "Name": [*"ABCD"],
+        "In stock?": [1, 1, 1, 0],
+        "Stock": [1, 1, 1, 0],
+        "Sale price": [1, 1, 1, 1],
+        "Regular price": [9, 9, 9, 9],
+    }
+    model = sr.create("popular").fit(log_of("u a buy"), items=items)
+    model.update(items={"Handle": ["tee"], "Status": ["draft"]})
+    model.update(items={"SKU": ["d"], "Stock": [5], "Sale price": [2]})
+    lists = model.recommend("guest", show="Stock,Sale price,price")
+    assert lists.drop("user_id", "score", "rank", "source").rows() == [
+        ("c", 1, 1, 9),
+        ("d", 5, 2, 9),
+    ]
+    with pytest.raises(InputError, match="No product has the Handle 'hat'"):
+        model.update(items={"Handle": ["hat"], "Stock": [1]})
+
+
 def test_what_a_whole_new_catalogue_lacks_is_no_longer_listed(five):
     five.update(items={"id": [*"abcd"], "title": [*"WXYZ"], "price": [1] * 4, "stock": [1] * 4})
     assert [row[:2] for row in on_sale(five)] == [*zip("abcdz", [*"WXYZ", None], strict=True)]

@@ -108,6 +108,8 @@ def test_lists_replace_lists_and_nothing_else(database):
         assert "price" in sr.read_query("SELECT * FROM orders", database)
     with pytest.raises(InputError, match="holds something else"):
         sr.write_table(LISTS, "orders", database)
+    with pytest.raises(InputError, match="holds something else"):
+        sr.write_table(LISTS.select(pl.lit(1).alias("cart_id"), pl.all()), "lists", database)
 
 
 @pytest.mark.parametrize("changed", [LISTS.head(1), LISTS.with_columns(title=pl.lit("x"))])

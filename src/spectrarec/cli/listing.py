@@ -42,8 +42,8 @@ class Output:
 
         if self.out and self.out_table:
             raise InputError("Give --out or --out-table, not both.")
-        if self.out_table:
-            Address.of(self.database)
+        if self.out_table and (file := Address.of(self.database).file) and not file.exists():
+            tell(f"Note: there is no database {file}, so a new one is made.")
         require_table_output(self.out, inputs)
         return load(folder, device)
 
@@ -90,15 +90,11 @@ class Listing(Output):
 
     def filters(self, log: "EventLog") -> dict[str, Any]:
         from spectrarec.pipeline.caps import parse_caps
+        from spectrarec.pipeline.shown import shown_columns
 
-        catalogue = log.catalogue
-        show = [
-            name
-            for given in self.show or ()
-            for name in ([given] if catalogue and given in catalogue.table else given.split(","))
-        ]
-        if catalogue and (title := catalogue.role("title")) and self.is_for_reading:
-            show = show if title in map(catalogue.column, show) else [title.values.name, *show]
+        show, title = self.show or [], log.catalogue and log.catalogue.role("title")
+        if title and self.is_for_reading and title not in shown_columns(log, show).values():
+            show = [title.values.name, *show]
         return {
             "allow": read_id_list(self.allow, "item", log, self.reading),
             "deny": read_id_list(self.deny, "item", log, self.reading),

@@ -16,7 +16,12 @@ _OURS = (USER, ITEM, "similar_item_id", "cart_id", "score", "rank", "source", "r
 
 def shown_columns(log: EventLog, show: Any) -> dict[str, Column]:
     """By the name asked for; or, where a list has such a column itself, like `catalogue_rank`."""
-    names = [str(name).strip() for name in as_texts(show)]
+    own = log.catalogue.table.columns if show is not None and log.catalogue else ()
+    names = [
+        name.strip()
+        for given in map(str, as_texts(show))
+        for name in ([given] if given in own else given.split(","))
+    ]
     return {"catalogue_" * (name in _OURS) + name: column_of(log, name, "show") for name in names}
 
 

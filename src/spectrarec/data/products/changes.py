@@ -40,18 +40,20 @@ def with_later_items(log: EventLog, items: Any, **options: Any) -> EventLog:
 
 def _merged(old: Catalogue, new: Catalogue, is_whole: bool) -> Catalogue:
     """Both have a row for each item. What a whole catalogue no longer has is no longer sold."""
-    given, targets = pl.Series(new.described), _targets(old, new)
-    table = old.table.with_columns(
-        _overlaid(old.table.get_column(target, default=None), new.table[name], given).alias(target)
-        for name, target in targets.items()
-    )
+    targets, table = _targets(old, new), old.table
+    for name, target in targets.items():
+        # In a partial table, an empty cell changes nothing.
+        given = pl.Series(new.described) if is_whole else new.table[name].is_not_null()
+        before = old.table.get_column(target, default=None)
+        table = table.with_columns(_overlaid(before, new.table[name], given).alias(target))
+    roles = {role: targets[name] for role, name in new.roles.items()}
     if is_whole:
         table = table.select(pl.selectors.by_name(*targets.values()))
     in_stock = np.where(new.described, _stock(old, new, table, targets), old.in_stock)
     return replace(
         old,
         table=table.rechunk(),
-        roles={role: targets[name] for role, name in new.roles.items()} | {**old.roles},
+        roles=roles if is_whole else roles | {**old.roles},
         in_stock=np.where(new.described, new.in_stock, ~old.described) if is_whole else in_stock,
         described=old.described | new.described,
         mode=old.mode & new.mode,
@@ -60,11 +62,14 @@ def _merged(old: Catalogue, new: Catalogue, is_whole: bool) -> Catalogue:
 
 
 def _targets(old: Catalogue, new: Catalogue) -> dict[str, str]:
-    """For each new column: the old one of the same role or name, or else itself."""
+    """For each new column: the old one of the same name, or else of the same role; or itself."""
     by_name = {plain_name(name): name for name in old.table.columns}
-    by_role = {name: old.roles[role] for role, name in new.roles.items() if role in old.roles}
-    targets = {n: by_role.get(n) or by_name.get(plain_name(n), n) for n in new.table.columns}
-    return {n: own for n, own in targets.items() if n in by_role or own not in by_role.values()}
+    targets = {name: by_name.get(plain_name(name), name) for name in new.table.columns}
+    for role, name in new.roles.items():
+        is_free = role in old.roles and old.roles[role] not in targets.values()
+        if is_free and (role == "id" or plain_name(name) not in by_name):
+            targets[name] = old.roles[role]
+    return targets
 
 
 def _overlaid(old: pl.Series | None, new: pl.Series, given: pl.Series) -> pl.Series:
@@ -84,7 +89,7 @@ def _stock(old: Catalogue, new: Catalogue, table: pl.DataFrame, targets: dict[st
         counts = [new.roles["stock"]] if "stock" in new.choices else stock_columns(new.table)
         stock = [targets[name] for name in counts if name in targets]
     elif any(usual_columns(kind, new.table.columns) for kind in _STOCK_RULES):
-        stock = [old.roles["stock"]] if "stock" in old.roles else []
+        stock = [old.roles["stock"]] if "stock" in old.choices else stock_columns(table)
     else:
         return old.in_stock
     # A new product's empty cell must not be taken for "stock is not tracked".

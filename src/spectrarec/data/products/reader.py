@@ -58,6 +58,8 @@ def read_products(
     table, known = with_product_cells(_one_table(inputs)), None if log is None else log.items
     choices = options.columns
     if earlier is not None:
+        with naming(inputs.found[0].name):
+            table = table if "id" in choices else _with_earlier_ids(table, earlier)
         before = {"id": earlier.roles["id"], **earlier.choices}
         choices = {r: n for r, n in before.items() if n in table or n == "none"} | choices
     with naming(inputs.found[0].name):
@@ -76,6 +78,22 @@ def with_items(log: EventLog, items: Any) -> EventLog:
     assert log.catalogue is not None
     log.catalogue.require_some_stock()
     return log
+
+
+def _with_earlier_ids(table: pl.DataFrame, earlier: Catalogue) -> pl.DataFrame:
+    """Changes may name products by another of the catalogue's columns, such as their handle."""
+    own_id, theirs = earlier.roles["id"], {plain_name(n): n for n in earlier.table.columns}
+    keys = usual_columns("id", table.columns)
+    if not keys or any(theirs.get(plain_name(key), own_id) == own_id for key in keys):
+        return table
+    key = table[keys[0]].cast(pl.String)
+    old = earlier.table[theirs[plain_name(key.name)]].cast(pl.String)
+    if len(unknown := key.filter(~key.is_in(old.drop_nulls().implode())).drop_nulls()):
+        raise InputError(
+            f"No product has the {key.name} {listing(unknown, 3)}. A new one needs its {own_id}."
+        )
+    ids = pl.DataFrame({key.name: old, own_id: earlier.ids.ids})
+    return table.with_columns(key).join(ids, key.name, maintain_order="left")
 
 
 def _one_table(inputs: Inputs) -> pl.DataFrame:

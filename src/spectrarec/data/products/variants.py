@@ -37,6 +37,11 @@ def _woocommerce(table: pl.DataFrame) -> pl.DataFrame:
     rows = {f"id:{own}": row for row, own in enumerate(table["ID"])}
     rows |= {str(sku): row for row, sku in enumerate(table["SKU"]) if sku is not None}
     parents = [rows.get(str(name), row) for row, name in enumerate(table["Parent"])]
+    if "Published" in table:  # a draft's variations are not on sale, whatever their own rows say
+        own = table["Published"].cast(pl.String)
+        table = table.with_columns(
+            own.zip_with((own[parents] == "1").fill_null(True), own[parents])
+        )
     return _inherit(table, pl.Series(parents), table["Parent"].is_not_null())
 
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
 import polars as pl
@@ -12,6 +13,10 @@ from spectrarec.storage.databases.address import Address
 from spectrarec.storage.databases.drivers import connected
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short
+_OWN_COLUMNS = {
+    *("user_id", "cart_id", "item_id", "similar_item_id"),
+    *("score", "chance", "rank", "source"),
+}
 _COLUMNS = {
     "postgresql": "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) "
     "AND attnum > 0 AND NOT attisdropped ORDER BY attnum",
@@ -67,9 +72,11 @@ def write_table(
         had = [
             row[0] for row in driver.execute(connection, _COLUMNS[address.kind], where).fetchall()
         ]
-        if had == table.columns and _are_lists(had):  # so its indexes, grants and views stay
+        if had == table.columns and _are_alike(
+            had, table.columns
+        ):  # so its indexes, grants and views stay
             connection.execute(f"DELETE FROM {quoted}")
-        elif had and not _are_lists(had):
+        elif had and not _are_alike(had, table.columns):
             raise InputError(
                 f"The table {name} holds something else ({listing(had, 5)}), so it is left as it "
                 "is. Name another."
@@ -81,9 +88,10 @@ def write_table(
         connection.execute("COMMIT")
 
 
-def _are_lists(columns: list[str]) -> bool:
-    ours = ({"item_id", "score", "rank"}, {"user_id", "chance", "rank"})
-    return any(names <= {*columns} for names in ours)
+def _are_alike(had: list[str], columns: list[str]) -> bool:
+    """Whether both are lists of one kind. Reasons and the catalogue's columns may come and go."""
+    own = [*takewhile(_OWN_COLUMNS.__contains__, columns)]
+    return "rank" in own and own == [*takewhile(_OWN_COLUMNS.__contains__, had)]
 
 
 def _quoted(name: str) -> str:
