@@ -212,8 +212,10 @@ def test_overload_is_refused_at_once_and_health_still_answers(serve, trained, mo
     assert asyncio.run(flood()) == ([503] * 3, 200, [200] * 2)
 
 
-def test_the_bare_address_leads_to_the_description(serve, trained):
-    assert serve(trained("popular"), api_key="secret").get("/").url.path == "/docs"
+def test_the_bare_address_links_to_the_description(serve, trained):
+    client = serve(trained("popular"), api_key="secret")
+    assert 'href="docs"' in client.get("/").text
+    assert "swagger" in client.get("/docs").text
 
 
 def test_metrics_give_ages_and_shares(serve, trained):
