@@ -6,11 +6,12 @@ import numpy as np
 
 from spectrarec.arrays import Floats, Ints, positions_in_row
 from spectrarec.data.events import EventLog
+from spectrarec.data.histories import Histories
 from spectrarec.jit import item_marks
 from spectrarec.models.counting.nearest import product
 from spectrarec.models.counting.term_index import TermIndex
 from spectrarec.models.counting.weights import NEWEST_EVENTS
-from spectrarec.pipeline.lists import ItemLists, ScoredLists, added, transposed
+from spectrarec.pipeline.lists import ItemLists, ScoredLists, added, transposed, weighted_sums
 
 _MOST_USERS = 2000  # of an item: an even sample of them tells as much as all
 _SHRINKAGE = 10  # users; two items that one person chose are not yet alike
@@ -27,30 +28,24 @@ class Substitutes:
 
     def __init__(self, log: EventLog) -> None:
         self.log, items = log, len(log.items)
-        history = log.history.newest(NEWEST_EVENTS)
-        events = ItemLists(history.offsets, history.item).scored()
-        counts = added(events, ScoredLists.empty(len(history)), item_marks(items))
-        self.of_users = counts._replace(score=np.sqrt(counts.score))  # [users, items]
-        row, item, value = self.of_users.row, counts.item, self.of_users.score
-        breadth = np.bincount(row, value, len(history))  # [users]
-        weight = np.maximum(breadth, 1) ** -0.5
+        self.of_users = _root_counts(log.history.newest(NEWEST_EVENTS), items)
+        self.of_items = transposed(self.of_users, items)
+        users = len(log.users)
+        breadth = weighted_sums(self.of_users, np.ones((items, 1), np.float32))[:, 0]
+        weight = np.maximum(breadth, 1) ** -0.5  # [users]
         weight /= weight[breadth > 0].mean()
-        self.totals = np.bincount(item, value, items).astype(np.float32)
-        self.scale = (np.bincount(item, weight[row] * value**2, items) + _SHRINKAGE) ** -0.5
+        self.totals = weighted_sums(self.of_items, np.ones((users, 1), np.float32))[:, 0]
+        squares = self.of_items._replace(score=self.of_items.score**2)
+        self.scale = (weighted_sums(squares, weight[:, None].copy())[:, 0] + _SHRINKAGE) ** -0.5
         # Times two items' totals, this is their product if each user chose items at random.
         self.chance = float(weight @ breadth**2 / breadth.sum() ** 2) * _chance_share(breadth)
-
-        of_items = transposed(self.of_users, items)
-        step = (-(-of_items.lengths // _MOST_USERS))[of_items.row]
-        scores = (of_items.score * weight[of_items.item] * step).astype(np.float32)
-        sampled = positions_in_row(of_items.row) % step == 0
-        self.of_items = of_items._replace(score=scores).select(sampled)
+        self.of_items.score[:] *= weight[self.of_items.item]
         self.content = None if log.catalogue is None else TermIndex.of(log)
 
     def scores(self, items: Ints) -> ScoredLists:
         """A row per given item."""
         count, marks = len(self.log.items), item_marks(len(self.log.items))
-        shared = product(self.of_items.take(items), self.of_users, count, count, marks)
+        shared = product(_sampled(self.of_items.take(items)), self.of_users, count, count, marks)
         own, other = items[shared.row], shared.item
         excess = shared.score - self.chance * self.totals[own] * self.totals[other]
         cosines = np.maximum(excess, 0) * self.scale[own] * self.scale[other]
@@ -70,7 +65,24 @@ class Substitutes:
         return weights
 
 
-def _chance_share(breadth: Ints) -> float:
+def _root_counts(history: Histories, items: int) -> ScoredLists:
+    """[users, items]: the root of each pair's number of events."""
+    events = ItemLists(history.offsets, history.item).scored()
+    counts = added(events, ScoredLists.empty(len(history)), item_marks(items))
+    np.sqrt(counts.score, out=counts.score)
+    return counts
+
+
+def _sampled(users: ScoredLists) -> ScoredLists:
+    """Evenly spaced entries of a long row, each of which stands for those passed over."""
+    if users.lengths.max(initial=0) <= _MOST_USERS:
+        return users
+    step = (-(-users.lengths // _MOST_USERS))[users.row]
+    scaled = users._replace(score=(users.score * step).astype(np.float32))
+    return scaled.select(positions_in_row(users.row) % step == 0)
+
+
+def _chance_share(breadth: Floats) -> float:
     """Among a handful of users, nothing can be told from chance, and any shared one counts."""
     users = np.count_nonzero(breadth)
     return users / (users + _SHRINKAGE)
