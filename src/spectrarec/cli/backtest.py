@@ -41,9 +41,9 @@ def backtest(
     """Show what lists would have held in the log's last periods, beside three simple rules."""
     from spectrarec.storage.tables import require_table_path
     from spectrarec.studies.backtest import run
-    from spectrarec.studies.backtest.result import BACKTEST_SUFFIXES
+    from spectrarec.studies.outputs import RESULT_SUFFIXES
 
-    for path, suffixes in ((report, (".html",)), (out, BACKTEST_SUFFIXES)):
+    for path, suffixes in ((report, (".html",)), (out, RESULT_SUFFIXES)):
         if path:
             require_table_path(path, suffixes)
             require_apart(path, sources.paths)

@@ -202,7 +202,7 @@ def show(results: "Results", report: Path | None, out: Path | None, as_json: boo
 
 def _check_outputs(report: Path | None, out: Path | None, inputs: list[Path | None]) -> None:
     from spectrarec.storage.tables import require_table_path
-    from spectrarec.studies.results import RESULT_SUFFIXES
+    from spectrarec.studies.outputs import RESULT_SUFFIXES
 
     for path, suffixes in ((report, (".html",)), (out, RESULT_SUFFIXES)):
         if path:

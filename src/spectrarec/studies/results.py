@@ -19,12 +19,10 @@ from spectrarec.evaluation.statistics import (
     verdict,
 )
 from spectrarec.storage.atomic import write_bytes
-from spectrarec.storage.tables import require_table_path, write_table
 from spectrarec.studies.experiment import Variant
+from spectrarec.studies.outputs import write_result
 from spectrarec.studies.probes import Probe
 from spectrarec.studies.runner import TESTED_METRICS, Outcome
-
-RESULT_SUFFIXES = (".json", ".csv")
 
 
 @dataclass(frozen=True, repr=False)
@@ -54,11 +52,7 @@ class Results:
 
     def write(self, path: str | Path) -> None:
         """Write all of it to a .json file, or the table to a .csv file."""
-        require_table_path(Path(path), RESULT_SUFFIXES)
-        if Path(path).suffix.lower() == ".json":
-            write_bytes(Path(path), self.to_json().encode())
-        else:
-            write_table(self.to_frame(), Path(path))
+        write_result(self, Path(path))
 
     def report(self, path: str | Path) -> None:
         """Write one self-contained HTML page."""

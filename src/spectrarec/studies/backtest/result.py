@@ -8,11 +8,10 @@ from typing import Any
 import polars as pl
 
 from spectrarec.storage.atomic import write_bytes
-from spectrarec.storage.tables import require_table_path, write_table
+from spectrarec.storage.tables import require_table_path
 from spectrarec.studies.backtest.figures import RULES
+from spectrarec.studies.outputs import write_result
 from spectrarec.studies.pages import render_page
-
-BACKTEST_SUFFIXES = (".json", ".csv")
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,11 +59,7 @@ class Backtest:
 
     def write(self, path: str | Path) -> None:
         """Write all of it to a .json file, or the table to a .csv file."""
-        require_table_path(Path(path), BACKTEST_SUFFIXES)
-        if Path(path).suffix.lower() == ".json":
-            write_bytes(Path(path), self.to_json().encode())
-        else:
-            write_table(self.to_frame(), Path(path))
+        write_result(self, Path(path))
 
     def report(self, path: str | Path) -> None:
         """Write one page that needs no network, and names no user."""
