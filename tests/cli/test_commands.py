@@ -202,6 +202,7 @@ def test_compare_study_and_tune(cli, files):
 def test_the_demo_explains_itself(cli):
     out = cli("demo").out
     assert all(text in out for text in ("simulated", "spectramb", "pdb4rec", "would have held"))
+    assert all(text in out for text in ("NDCG@10", "hybrid", "recommends"))
     assert "\u201chybrid\u201d ranked best" in out
     assert out.splitlines()[-1].split() == ["spectrarec", "serve", "spectrarec-demo-model"]
     assert sr.load("spectrarec-demo-model").log.simulated

@@ -95,8 +95,12 @@ def test_users_text_is_escaped(hostile_report):
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [1280, 380])
 def test_the_report_opens_offline_in_a_browser(hostile_report, page, width):
+    noticed = []
+    page.on("console", lambda message: noticed.append(message.text))
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or noticed.append(r.url))
     page.set_viewport_size({"width": width, "height": 800})
     page.goto(hostile_report.as_uri())
     assert f"without {HOSTILE}" in page.inner_text("body")
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert noticed == []
