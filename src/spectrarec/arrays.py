@@ -1,5 +1,6 @@
 """Array types, and operations on ragged rows stored as flat arrays with offsets."""
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -61,6 +62,10 @@ def batches_within(costs: Ints, budget: int) -> list[slice]:
     """Cut rows into consecutive runs that each cost about the budget, and hold at least one."""
     starts = np.flatnonzero(run_starts(offsets_of(costs)[:-1] // budget)).tolist()
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(costs)], strict=False)]
+
+
+def part_of(arrays: Mapping[str, NDArray[Any]], prefix: str) -> dict[str, NDArray[Any]]:
+    return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 
 
 def inverse_root(degrees: NDArray[Any]) -> Floats:

@@ -30,6 +30,10 @@ class NumericalError(SpectrarecError):
     """Training diverged, or a model gave scores that are not numbers."""
 
 
+class ClusterError(SpectrarecError):
+    """A cluster that is too small, cannot see our files, or keeps losing workers."""
+
+
 class MissingExtraError(SpectrarecError, ImportError):
     """A feature whose optional dependencies are not installed."""
 

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -14,7 +14,7 @@ from spectrarec.errors import InputError
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_POOL_VARIABLES = (
+POOL_VARIABLES = (
     "OMP_NUM_THREADS",
     "MKL_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -25,7 +25,7 @@ _thread = threading.local()
 
 def limit_new_pools(count: int) -> None:
     """Size the pools of libraries not yet imported. Polars can be limited in no other way."""
-    os.environ.update(dict.fromkeys(_POOL_VARIABLES, str(count)))
+    os.environ.update(dict.fromkeys(POOL_VARIABLES, str(count)))
 
 
 def thread_count() -> int:
@@ -57,6 +57,13 @@ def thread_limit(count: int | None) -> Iterator[None]:
                 torch.set_num_threads(torch_before)
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Unlike `thread_limit`, it leaves torch alone, which another thread may be using."""
+    with _library_pools(len(sys.modules)).limit(limits=1, user_api="blas"):
+        yield
+
+
 def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
     """Map in order, on `thread_count()` threads. For work that releases the GIL."""
     tasks = list(tasks)
@@ -68,6 +75,21 @@ def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[
             return list(pool.map(work, tasks))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def meanwhile(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Start work that mostly waits, on a thread of its own. The function returned awaits it."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        _thread.limit = 1
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()  # so that Ctrl-C need not wait for it
+    return future.result
 
 
 def in_background(items: Iterable[Result]) -> Iterator[Result]:

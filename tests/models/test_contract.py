@@ -1,8 +1,5 @@
 """What every registered model must do."""
 
-import subprocess
-import sys
-
 import numpy as np
 import polars as pl
 import pytest
@@ -12,7 +9,7 @@ from polars.testing import assert_frame_equal
 import spectrarec as sr
 from spectrarec.errors import DataWarning, InputError
 from spectrarec.models.registry import MODELS, model_class
-from tests.support import QUICK, TRAINED, listed, log_of, quick, untimed
+from tests.support import TRAINED, listed, log_of, quick, untimed
 
 every_model = pytest.mark.parametrize("name", MODELS)
 PERSONAL = [name for name in MODELS if name not in ("popular", "trending", "buy-again")]
@@ -212,13 +209,3 @@ def test_a_bot_with_half_the_events_trains(shop, name):
     frame = shop.to_frame()
     model = quick(name).fit(pl.concat([frame, frame.with_columns(user_id=pl.lit("bot"))]))
     assert model.recommend("bot", 5, exclude_seen="none").height == 5
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@every_model
-def test_a_model_saved_on_a_gpu_loads_on_a_cpu(shop, name, tmp_path):
-    model = sr.create(name, **QUICK.get(name, {})).fit(shop, device="cuda")
-    model.save(tmp_path)
-    command = [sys.executable, "-m", "spectrarec", "recommend", tmp_path, "--device", "cpu"]
-    on_cpu = pl.read_csv(subprocess.check_output(command))
-    assert (on_cpu["item_id"] == model.recommend()["item_id"]).mean() > 0.99

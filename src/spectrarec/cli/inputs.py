@@ -11,13 +11,15 @@ from spectrarec.errors import InputError, listing
 
 if TYPE_CHECKING:
     from spectrarec.data.events import EventLog
+    from spectrarec.data.reading.assembly import Reading
 
 
-def read_log(sources: Sources) -> "EventLog":
+def read_log(sources: Sources, result: "Reading | None" = None) -> "EventLog":
+    """Of the sources, or of what has been read from them, with a few words about it."""
     from spectrarec.data.reading.reader import require_target
     from spectrarec.data.summary import stray_times
 
-    result = sources.read()
+    result = result or sources.read()
     log = require_target(result)
     # Shards of one export have the same columns, so each choice is told once.
     taken = {

@@ -1,6 +1,6 @@
 """The filters and output options that the commands which list items have in common."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -52,13 +52,18 @@ class Output:
         return not self.out_table and is_for_reading(self.out, self.as_json)
 
     def deliver(self, table: "pl.DataFrame") -> None:
+        self.deliver_parts([table])
+
+    def deliver_parts(self, parts: "Iterable[pl.DataFrame]") -> None:
+        import polars as pl
+
         from spectrarec.storage.databases.tables import write_table
 
         if self.out_table:
-            write_table(table, self.out_table, self.database)
+            write_table(table := pl.concat(parts), self.out_table, self.database)
             tell(f"Wrote {table.height:,} rows to the table {self.out_table}.")
         else:
-            deliver(table, self.out, self.as_json)
+            deliver(parts, self.out, self.as_json)
 
 
 @dataclass(frozen=True, kw_only=True)

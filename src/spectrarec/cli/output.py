@@ -4,6 +4,7 @@ import json
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,18 +33,21 @@ def is_for_reading(out: Path | None, as_json: bool) -> bool:
     return out.suffix.lower() == ".xlsx" if out else sys.stdout.isatty() and not as_json
 
 
-def deliver(table: "pl.DataFrame", out: Path | None, as_json: bool) -> None:
-    from spectrarec.storage.tables import as_plain_text, write_table
+def deliver(parts: "Iterable[pl.DataFrame]", out: Path | None, as_json: bool) -> None:
+    """A table, in one part or more."""
+    from spectrarec.storage import tables
 
     if out is not None:
-        write_table(table, out)
-        tell(f"Wrote {table.height:,} rows to {out}.")
-    elif as_json:
-        print(table.write_json())
-    elif is_for_reading(out, as_json) and table.height <= _MOST_ROWS_ALIGNED:
-        print(format_table(table.columns, (map(_cell, r) for r in table.rows()), table.width))
+        tell(f"Wrote {tables.write_table(parts, out):,} rows to {out}.")
+        return
+    parts = iter(parts)
+    first = next(parts)
+    if is_for_reading(out, as_json) and first.height <= _MOST_ROWS_ALIGNED:
+        rows = (row for part in (first, *parts) for row in part.rows())
+        print(format_table(first.columns, (map(_cell, row) for row in rows), first.width))
     else:
-        print(as_plain_text(table).write_csv(), end="", flush=True)
+        sys.stdout.writelines((tables.as_json if as_json else tables.as_csv)(chain([first], parts)))
+        print(end="\n" * as_json, flush=True)
 
 
 def _cell(value: Any) -> str:

@@ -25,7 +25,7 @@ def _limit_threads(count: int | None) -> int | None:
 Folder = Annotated[Path, typer.Argument(help="A saved model.", metavar="DIR")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Device = Annotated[str, typer.Option(help="auto, cpu or cuda.")]
-Seed = Annotated[int, typer.Option(help="The same seed gives the same model.")]
+Seed = Annotated[int, typer.Option(help="On a CPU, the same seed gives the same model.")]
 Threads = Annotated[
     int | None,
     typer.Option(min=1, callback=_limit_threads, help="The most threads, in every library."),
@@ -50,6 +50,10 @@ At = Annotated[
 ]
 Workers = Annotated[
     int | None, typer.Option(min=1, help="Share the work among this many Ray workers.")
+]
+Shards = Annotated[
+    int | None,
+    typer.Option(min=1, help="With --workers: runs of users. Default: one per 2.5 million events."),
 ]
 RayAddress = Annotated[str | None, typer.Option(help="Use this Ray cluster, not a local one.")]
 

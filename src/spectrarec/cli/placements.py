@@ -37,31 +37,25 @@ def recommend(
     ray_address: params.RayAddress = None,
 ) -> None:
     """List the items that each user will buy next."""
-    from spectrarec.storage.tables import require_table_path
+    from spectrarec.models.lists import list_tables, request_for
 
     if user and users:
         raise InputError("Give --user or --users, not both.")
-    if workers:
-        if not listing.out:
-            raise InputError(
-                "--workers writes the lists to a file. Name one with --out FILE.parquet."
-            )
-        require_table_path(listing.out, (".parquet",))
     model = listing.open(folder, "cpu" if workers else device, users, events)
     arguments = listing.for_user(model.log, events, exclude_seen, at, explain)
     guests = (event.user for event in arguments["events"] or ())
     ids = read_id_list(users, "user", model.log, listing.reading, guests) if users else user
+    show = arguments.pop("show")
+    asked = request_for(model.log, ids, k, **arguments)
     with cluster_if_asked(workers, ray_address, threads) as cluster:
-        if cluster is None or listing.out is None:
-            listing.deliver(model.recommend(ids, k, threads=threads, **arguments))
+        if cluster is None:
+            listing.deliver_parts(list_tables(model, *asked, show))
         else:
-            from spectrarec.cluster.lists import write_lists
-            from spectrarec.models.lists import request_for
+            from spectrarec.cluster.lists import tables_from
+            from spectrarec.cluster.workers import require_shared
 
-            show = arguments.pop("show")
-            asked = request_for(model.log, ids, k, **arguments)
-            rows = write_lists(cluster, model, *asked, listing.out, device, show)
-            tell(f"Wrote {rows:,} rows to {listing.out}.")
+            require_shared(cluster, folder)
+            listing.deliver_parts(tables_from(cluster, model, *asked, show, device))
 
 
 @with_listing_options

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from spectrarec.cli import params
+from spectrarec.cli.cluster import cluster_if_asked, nothing_to_share, workers_if_asked
 from spectrarec.cli.inputs import catalogue_text
 from spectrarec.cli.output import print_json
 from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.errors import InputError
-from spectrarec.models.registry import load
+from spectrarec.models.registry import DEFAULT_MODEL, load
 from spectrarec.storage.folder import FORMAT_VERSION, read_manifest, roll_back, writing
 
 _LEFT_OUT = {
@@ -25,19 +26,33 @@ def update(
     sources: Sources,
     device: params.Device = "auto",
     threads: params.Threads = None,
+    workers: params.Workers = None,
+    shards: params.Shards = None,
+    ray_address: params.RayAddress = None,
     as_json: params.AsJson = False,
 ) -> None:
     """Add new events, products or stock to a saved model, without training it again."""
-    from spectrarec.models.updating import Update
+    from spectrarec.models.updating import Update, merged
 
-    read_manifest(folder)
+    if (name := read_manifest(folder)["model"]) != DEFAULT_MODEL and workers:
+        nothing_to_share(name)
+        workers = shards = ray_address = None
     events, items = sources.events(), sources.products()
     if events is None and items is None:
         raise InputError("Name the new events, or give --items FILE, or both.")
-    with writing(folder):  # from before it is read, so that no other writer's work is lost
+    with (
+        cluster_if_asked(workers, ray_address, threads) as cluster,
+        workers_if_asked(cluster, folder, shards) as counting,
+        writing(folder),  # from before it is read, so that no other writer's work is lost
+    ):
         is_current, model = read_manifest(folder)["version"] == FORMAT_VERSION, load(folder, device)
+        log, merge = sources.restricted(model.events), merged
+        if counting:
+            from spectrarec.cluster.updating import merged_by_shards
+
+            log, merge = counting.holding(log), merged_by_shards
         change = Update.of(
-            model.events, model.forgotten, events, items, sources.reading, **sources.item_options
+            log, model.forgotten, events, items, sources.reading, merge, **sources.item_options
         )
         model.apply(change)
         if change.changed or not is_current:

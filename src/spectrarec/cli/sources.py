@@ -78,15 +78,21 @@ class Sources:
         return read(events, self.reading)
 
     def completed(self, log: "EventLog") -> "EventLog":
-        """With the catalogue; and no more readable than a database's file."""
+        """`restricted`, and with the catalogue."""
         from spectrarec.data.products.reader import read_items, with_items
-        from spectrarec.storage.databases.address import Address
 
-        if (self.query or self.items_query) and (file := Address.of(self.database).file):
-            log = replace(log, mode=log.mode & file.stat().st_mode | 0o600)
+        log = self.restricted(log)
         if (products := self.products()) is None:
             return log
         return with_items(log, read_items(products, log, **self.item_options))
+
+    def restricted(self, log: "EventLog") -> "EventLog":
+        """No more readable than the file of a database that is queried."""
+        from spectrarec.storage.databases.address import Address
+
+        if (self.query or self.items_query) and (file := Address.of(self.database).file):
+            return replace(log, mode=log.mode & file.stat().st_mode | 0o600)
+        return log
 
     def _queried(self, query: str) -> Any:
         from spectrarec.storage.databases.tables import read_query

@@ -2,13 +2,14 @@
 
 import shutil
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from spectrarec.cli import params
-from spectrarec.cli.cluster import cluster_if_asked
+from spectrarec.cli.cluster import cluster_if_asked, nothing_to_share, workers_if_asked
 from spectrarec.cli.inputs import read_log, read_part
 from spectrarec.cli.output import print_json, tell
 from spectrarec.cli.sources import Sources, with_sources
@@ -16,7 +17,9 @@ from spectrarec.models.registry import DEFAULT_MODEL, MODELS, create
 from spectrarec.storage.folder import CHECKPOINTS, manifest_in, require_replaceable, writing
 
 if TYPE_CHECKING:
+    from spectrarec.cluster.workers import ShardWorkers
     from spectrarec.data.events import EventLog
+    from spectrarec.models.base import Recommender
 
 
 @with_sources()
@@ -46,12 +49,12 @@ def train(
     device: params.Device = "auto",
     threads: params.Threads = None,
     workers: params.Workers = None,
+    shards: params.Shards = None,
     ray_address: params.RayAddress = None,
     as_json: params.AsJson = False,
 ) -> None:
     """Train a model on event files, and save it."""
     from spectrarec.cli.summary import summary
-    from spectrarec.models.guard import Guard
     from spectrarec.models.validation import validate_counting
 
     started = time.perf_counter()
@@ -59,33 +62,37 @@ def train(
     options = params.model_options(settings, config)
     in_config = options.pop("model", DEFAULT_MODEL)
     trained = create(model or in_config, **options)
-    log = read_log(sources)
-    log = _without_forgotten(log, out)
-    before = manifest_in(out)
-    if not force and (guard := Guard.of(out)):
-        guard.check_events(log)
-        guard = None  # its log is as large as ours
-    held = read_part("valid", valid, sources, log)
+    sharded = trained.name == DEFAULT_MODEL
+    if workers and not (sharded or trained.shares_batches):
+        nothing_to_share(trained.name)
+        workers = shards = ray_address = None
     how: dict[str, Any] = {"seed": seed, "device": device, "resume": resume}
     how |= {"horizon": horizon, "exclude_seen": exclude_seen}
-    with cluster_if_asked(workers, ray_address, threads) as cluster:
-        if cluster is None:
+    with ExitStack() as stack:
+        cluster = stack.enter_context(cluster_if_asked(workers, ray_address, threads))
+        counting = stack.enter_context(workers_if_asked(cluster if sharded else None, out, shards))
+        log, before = _read(sources, out, counting), manifest_in(out)
+        if not force:
+            _guard(out, log)
+        held = read_part("valid", valid, sources, log)
+        if cluster is None or sharded:
             trained.fit(
                 log, held, checkpoints=out / CHECKPOINTS, threads=threads, progress=True, **how
             )
         else:
-            from spectrarec.cluster.fitting import fit_together
+            from spectrarec.cluster.data_parallel import fit_together
 
             trained = fit_together(cluster, trained, log, held, out / CHECKPOINTS, **how)
-    if not trained.options.has_epochs:
-        validate_counting(trained, trained.horizon, seed)
-    with writing(out):
-        if not force and (guard := Guard.of(out)):  # anew, since another job may have written
-            guard.check_events(trained.events)
-            guard.check_quality(trained.name, trained.validation)
-        if before and (now := manifest_in(out)) and now["files"] != before["files"]:
-            tell(f"Note: {out} changed during this training. Run any `update` since then again.")
-        trained.save(out)
+        if not trained.options.has_epochs:
+            validate_counting(trained, trained.horizon, seed)
+        with writing(out):
+            if not force:  # anew, since another job may have written
+                _guard(out, trained.events, trained)
+            if before and (now := manifest_in(out)) and now["files"] != before["files"]:
+                tell(
+                    f"Note: {out} changed during this training. Run any `update` since then again."
+                )
+            trained.save(out)
     shutil.rmtree(out / CHECKPOINTS, ignore_errors=True)
     seconds = time.perf_counter() - started
     if as_json:
@@ -94,12 +101,34 @@ def train(
     return print(*summary(trained, exclude_seen is not None), sep="\n")
 
 
-def _without_forgotten(log: "EventLog", folder: Path) -> "EventLog":
+def _read(sources: Sources, folder: Path, workers: "ShardWorkers | None") -> "EventLog":
+    """Without the users whom the folder's model was told to forget."""
     from spectrarec.data.changes import without_events
     from spectrarec.models.saving import forgotten_in
 
-    if (gone := forgotten_in(manifest_in(folder)).events_in(log)).any():
+    forgotten = forgotten_in(manifest_in(folder))
+    if workers and sources.files:
+        from spectrarec.cluster.reading import NotDivisibleError, read_sharded
+
+        try:
+            return read_log(
+                sources, read_sharded(workers, sources.files, sources.reading, forgotten)
+            )
+        except NotDivisibleError as why:
+            tell(f"Note: this machine reads all the events, because {why}.")
+    log = read_log(sources)
+    if (gone := forgotten.events_in(log)).any():
         tell(
             f"Note: {gone.sum():,} events are left out, of users whom {folder} was told to forget."
         )
-    return without_events(log, gone)
+    log = without_events(log, gone)
+    return workers.holding(log) if workers else log
+
+
+def _guard(folder: Path, log: "EventLog", trained: "Recommender[Any] | None" = None) -> None:
+    from spectrarec.models.guard import Guard
+
+    if guard := Guard.of(folder):
+        guard.check_events(log)
+        if trained is not None:
+            guard.check_quality(trained.name, trained.validation)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from spectrarec.arrays import Mask, offsets_of
 from spectrarec.data.events import EventLog
@@ -25,13 +26,19 @@ def without_events(log: EventLog, gone: Mask) -> EventLog:
 
 def with_events(log: EventLog, later: EventLog) -> EventLog:
     """Each counted once. An anonymous user whom `later` links to a login joins that login."""
-    logins = later.users.aliases
-    anonymous = np.zeros(len(log.users), bool)
+    anonymous, later = linked(log, later)
+    if anonymous.any():
+        log = without_events(log, anonymous[log.history.row])
+    return log.extend(later)
+
+
+def linked(log: EventLog, later: EventLog) -> tuple[Mask, EventLog]:
+    """[users]: those whom `later` links to a login; and `later`, with their events too."""
+    logins, anonymous = later.users.aliases, np.zeros(len(log.users), bool)
     if logins:
-        anonymous[:] = [name in logins for name in log.users.text]
-    if not anonymous.any():
-        return log.extend(later)
-    theirs = anonymous[log.history.row]
-    joining = without_events(log, ~theirs)
-    names = Vocabulary(later.users.typed(logins[name] for name in joining.users.text))
-    return without_events(log, theirs).extend(later).extend(replace(joining, users=names))
+        anonymous = Vocabulary(pl.Series([*logins])).positions_of(log.users) >= 0
+    if anonymous.any():
+        joining = replace(log.take_users(np.flatnonzero(anonymous)), catalogue=None).compact()
+        names = Vocabulary(later.users.typed(logins[name] for name in joining.users.text))
+        later = later.extend(replace(joining, users=names))
+    return anonymous, later

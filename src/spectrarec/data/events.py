@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import polars as pl
 
-from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of
+from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of, ranges
+from spectrarec.data import counts
 from spectrarec.data.behaviors import BehaviorRules, clean_name, kind_of, require_behaviors
-from spectrarec.data.counts import linked_items, one_per_pair, purchase_weights
 from spectrarec.data.feedback import Feedback, feedback_of, rejections
-from spectrarec.data.histories import DAY, HOUR, Histories
+from spectrarec.data.histories import HOUR, Histories
 from spectrarec.data.ids import UNKNOWN, Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines, merged_lines, returned_purchases
 from spectrarec.data.products.catalogue import Catalogue
-from spectrarec.data.repeats import Repeats, count_repeats
-from spectrarec.data.span import plausible_span
+from spectrarec.data.repeats import Repeats, repeats_in
+from spectrarec.data.shards import NEVER, Shop, Workers, by_shard, net_events, summed
 from spectrarec.errors import InputError
 from spectrarec.jit import item_marks
 
@@ -48,6 +48,8 @@ class EventLog:
     exclude_seen: tuple[str, ...] | None = None  # what lists leave out; see `excluding`
     catalogue: Catalogue | None = None  # with a row for each of `items`
     gross: "EventLog | None" = None  # the log whose `net` this is, if they differ
+    shop: Shop | None = None  # if this is a sample of users: what its statistics are of
+    workers: Workers | None = None  # who counts its shards, if not this process
 
     def __len__(self) -> int:
         return len(self.history.item)
@@ -81,8 +83,7 @@ class EventLog:
         """Rating an item again is no reason to be shown it, and an exchange is no repeat."""
         if not self.timed or kind_of(self.target) == "like":
             return Repeats(0, 0)
-        events, items = self.net.history.arrays, len(self.items)
-        return Repeats(*count_repeats(events, self.target_index, items, self.visit_pause))
+        return repeats_in(self, self.visit_pause)
 
     @cached_property
     def excluded_by_default(self) -> Mask:
@@ -143,15 +144,33 @@ class EventLog:
         That leaves out impressions, negative feedback, returned purchases, and the views and carts
         of a rejected item. The log itself keeps them, so a cut before a return has the purchase.
         """
-        if self.gross is not None or self.feedback.interest[: len(self.behaviors)].all():
-            return self
-        return self._net
+        return self._net if self.gross is None and self.has_feedback else self
+
+    @property
+    def has_feedback(self) -> bool:
+        """Whether any of its behaviours shows no interest."""
+        return not self.feedback.interest[: len(self.behaviors)].all()
+
+    def of_interest(self) -> Mask:
+        """[events]: those of `net`."""
+        _, rejected = self.rejections(self.history)
+        keep = self.feedback.interest[self.history.behavior] & (self.is_target | ~rejected)
+        marks: Mask = keep & ~self.returned
+        return marks
 
     @cached_property
     def _net(self) -> "EventLog":
-        _, rejected = self.rejections(self.history)
-        keep = self.feedback.interest[self.history.behavior] & (self.is_target | ~rejected)
-        return replace(self.select(keep & ~self.returned), gross=self)
+        if self.workers:
+            parts = [*by_shard(self, net_events, on_disk=True)]
+            history, lines = self.workers.joined(parts, (self.lines or NO_LINES).orders)
+            return replace(self, history=history, lines=lines, gross=self)
+        keep, shop = self.of_interest(), self.shop
+        shop = shop and Shop(replace(shop.view, net=True), shop.positions[keep])
+        return replace(self.select(keep), gross=self, shop=shop)
+
+    def remember_net(self, history: Histories, lines: OrderLines | None) -> None:
+        """Where its events have been chosen already."""
+        vars(self)["_net"] = replace(self, history=history, lines=lines, gross=self)
 
     @property
     def whole(self) -> "EventLog":
@@ -187,7 +206,7 @@ class EventLog:
     @cached_property
     def time_span(self) -> tuple[int, int]:
         """The oldest and the newest time, without outliers."""
-        return plausible_span(self.history.time)
+        return counts.time_span(self)
 
     @property
     def newest(self) -> int:
@@ -200,26 +219,22 @@ class EventLog:
     @cached_property
     def first_purchases(self) -> Ints:
         """The events, in order, at which a user buys an item for the first time."""
-        return np.flatnonzero(
-            one_per_pair(self.history.arrays, self.target_index, len(self.items), False)
-        )
+        events, items = self.history.arrays, len(self.items)
+        return np.flatnonzero(counts.one_per_pair(events, self.target_index, items, False))
 
     @cached_property
+    def item_counts(self) -> counts.ItemCounts:
+        return counts.item_counts(self)
+
+    @property
     def buyers(self) -> Ints:
         """How many users bought each item."""
-        return np.bincount(self.history.item[self.first_purchases], minlength=len(self.items))
+        return self.item_counts.buyers
 
-    @cached_property
+    @property
     def item_events(self) -> Ints:
         """How many events each item has."""
-        counts = np.zeros(len(self.items), np.int64)
-        np.add.at(counts, self.history.item, 1)  # bincount would copy the events to 64 bits
-        return counts
-
-    @cached_property
-    def linked_items(self) -> Mask:
-        """[items]: those that share a user with another item."""
-        return linked_items(self.history.arrays, len(self.items))
+        return self.item_counts.events
 
     @cached_property
     def popularity(self) -> Floats:
@@ -236,14 +251,9 @@ class EventLog:
     @cached_property
     def recent_popularity(self) -> Floats:
         """As `popularity`, but a buyer counts for less the longer ago they last bought the item."""
-        if not self.timed or not self.is_target.any():
+        if not self.timed or not self.buyers.any():
             return self.popularity
-        bought = np.flatnonzero(
-            one_per_pair(self.history.arrays, self.target_index, len(self.items), True)
-        )
-        ages = np.abs(self.newest - self.history.time[bought])
-        weights = purchase_weights(ages, self.newest - self.time_span[0], DAY if self.dated else 1)
-        buyers = np.bincount(self.history.item[bought], weights, len(self.items))
+        buyers = counts.recent_buyers(self)
         share: Floats = ((buyers + self.popularity) / (buyers.sum() + 2)).astype(np.float32)
         return share
 
@@ -267,11 +277,28 @@ class EventLog:
     def select(self, keep: Mask) -> Self:
         """Some of the events. Users and items keep their positions."""
         lines = self.lines and self.lines.select(keep)
-        return replace(self, history=self.history.select(keep), lines=lines, gross=None)
+        return replace(self, history=self.history.select(keep), lines=lines, gross=None, shop=None)
 
-    def newest_events(self, limit: int) -> Self:
-        """At most `limit` events of each user."""
-        return replace(self, history=self.history.newest(limit), lines=None, gross=None)
+    def seen(self, keep: Mask, before: int = NEVER) -> Self:
+        """`select`, for a model to learn from. A sample's shop ends `before` a moment too."""
+        shop = self.shop and self.shop.hiding(~keep, self.history.time, before)
+        return replace(self.select(keep), shop=shop)
+
+    def of_users(self, users: slice) -> Self:
+        """A run of users, without copying their events."""
+        events = slice(*self.history.offsets[[users.start, users.stop]])
+        return self._of(Vocabulary(self.users.ids[users]), self.history.rows(users), events)
+
+    def take_users(self, users: Ints) -> Self:
+        history = self.history
+        events = ranges(history.offsets[users], history.lengths[users])
+        return self._of(Vocabulary(self.users.take(users)), history.take(users), events)
+
+    def _of(self, users: Vocabulary, history: Histories, events: Ints | slice) -> Self:
+        lines = self.lines and self.lines.select(events)
+        return replace(
+            self, users=users, history=history, lines=lines, gross=None, shop=None, workers=None
+        )
 
     def extend(self, later: "EventLog") -> Self:
         """This log with the events of another, each counted once.
@@ -324,9 +351,11 @@ class EventLog:
         """The same events, without users and items that have none. The catalogue's items stay."""
         active = self.history.lengths > 0
         touched = (self.item_events > 0) | (self.catalogue.described if self.catalogue else False)
-        lines = self.lines and self.lines.compact()
+        lines = self.lines
+        if lines and lines.orders is not None:
+            lines = lines.of_orders(summed(self, _used_orders, len(lines.orders)))
         if active.all() and touched.all():
-            return replace(self, lines=lines) if lines else self
+            return self if lines is self.lines else replace(self, lines=lines)
         position = np.cumsum(touched, dtype=np.int32) - 1
         history = replace(
             self.history,
@@ -354,12 +383,20 @@ class EventLog:
     @cached_property
     def fingerprint(self) -> str:
         """Equal for equal events, however their file was saved."""
-        digest = hashlib.sha256(repr((self.behaviors, self.users.text, self.items.text)).encode())
-        history = self.history
-        for column in (history.offsets, history.item, history.behavior, history.time):
-            digest.update(column.astype(np.int64).data)
-        if self.returned.any():
-            digest.update(self.returned.data)
+        ids = (side.ids.cast(pl.String).str.join("\n")[0] for side in (self.users, self.items))
+        digest = hashlib.sha256("\t".join([*self.behaviors, *ids]).encode())
+        digest.update(b"".join(by_shard(self, _digest_of_events)))
         if self.catalogue is not None:
             digest.update(self.catalogue.fingerprint.encode())
         return digest.hexdigest()[:16]
+
+
+def _used_orders(shard: EventLog, orders: int) -> Mask:
+    return (shard.lines or NO_LINES).used_orders(orders)
+
+
+def _digest_of_events(shard: EventLog) -> bytes:
+    digest = hashlib.sha256()
+    for column in (*shard.history.arrays, *[shard.returned] * int(shard.returned.any())):
+        digest.update(column.data)
+    return digest.digest()

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from spectrarec.arrays import Ints, Mask
+from spectrarec.arrays import Ints, Mask, ranges
 from spectrarec.data.events import EventLog
 
 _NEVER = -(2**63)
@@ -24,7 +24,7 @@ class Forgotten:
         """With these ids, and all others that the log knows the same people by."""
         found = log.users.find(ids)
         rows = found[found >= 0]
-        logins = {log.users.text[row] for row in rows}
+        logins = {*map(str, log.users.take(rows))}
         aliases = (alias for alias, login in log.users.aliases.items() if login in logins)
         # All that they did before they asked, also what the model has not been given yet.
         until = int(log.history.last_times(rows, _NEVER).max(initial=time.time_ns() // 1000))
@@ -46,7 +46,9 @@ class Forgotten:
         until, aliases = self._until(log.users.text), log.users.aliases
         logins = log.users.find(aliases.values())
         np.maximum.at(until, logins[logins >= 0], self._until([*aliases])[logins >= 0])
-        marks: Mask = log.history.time <= until[log.history.row]
+        history, rows, marks = log.history, np.flatnonzero(until > _NEVER), np.zeros(len(log), bool)
+        events = ranges(history.offsets[rows], history.lengths[rows])
+        marks[events] = history.time[events] <= np.repeat(until[rows], history.lengths[rows])
         return marks
 
     def _until(self, ids: list[str]) -> Ints:

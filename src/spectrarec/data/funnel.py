@@ -1,18 +1,29 @@
 """How often each behaviour on an item goes with its purchase."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
+from spectrarec.data.shards import summed
 from spectrarec.jit import compiled
 
 
-class Funnel:
-    def __init__(self, log: EventLog) -> None:
-        # [behaviours, items]: how many users did it, and how many of those bought the item.
-        self.users, self.buyers = _count(log.history.arrays, len(log.behaviors), len(log.items))
-        self.rates: Floats = (self.buyers.sum(1) + 0.5) / (self.users.sum(1) + 1)
+class Funnel(NamedTuple):
+    users: Ints  # [behaviours, items]: how many users did it
+    buyers: Ints  # [behaviours, items]: how many of those bought the item
+
+    @staticmethod
+    def of(log: EventLog) -> "Funnel":
+        return Funnel(*summed(log, _funnel))
+
+    @property
+    def rates(self) -> Floats:
+        """[behaviours]"""
+        rates: Floats = (self.buyers.sum(1) + 0.5) / (self.users.sum(1) + 1)
+        return rates
 
     def item_rates(self, prior_users: float) -> Floats:
         """[behaviours, items]: each item's own rates, shrunk towards the shop's."""
@@ -20,6 +31,10 @@ class Funnel:
             self.users + prior_users
         )
         return rates
+
+
+def _funnel(shard: EventLog) -> tuple[Ints, Ints]:
+    return _count(shard.history.arrays, len(shard.behaviors), len(shard.items))
 
 
 @compiled

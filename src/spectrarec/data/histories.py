@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -64,6 +64,9 @@ class Histories:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self.arrays)  # without what was derived from them
+
     @property
     def arrays(self) -> Events:
         return Events(self.offsets, self.item, self.behavior, self.time)
@@ -100,6 +103,15 @@ class Histories:
         most = len(self.item) if limit is None else limit
         return type(self)(*_take(self.arrays, rows.astype(np.int64, copy=False), most))
 
+    def rows(self, rows: slice) -> Self:
+        """A run of rows, whose events are not copied."""
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        events = slice(offsets[0], offsets[-1])
+        return type(self)(offsets - offsets[0], *(column[events] for column in self.arrays[1:]))
+
+    def count_by_row(self, marked: Mask) -> Ints:
+        return np.diff(_kept_offsets(self.offsets, marked))
+
     def newest(self, limit: int) -> Self:
         if self.lengths.max(initial=0) <= limit:
             return self
@@ -114,20 +126,18 @@ class Histories:
     def select(self, keep: Mask) -> Self:
         """The same rows with only some of their events."""
         offsets = _kept_offsets(self.offsets, keep)
-        return type(self)(offsets, self.item[keep], self.behavior[keep], self.time[keep])
+        # NumPy's own arrays get huge pages, which fill three times as fast.
+        columns = [np.empty(offsets[-1] + 1, column.dtype) for column in self.arrays[1:]]
+        _select(self.arrays, keep, Events(offsets, *columns))
+        return type(self)(offsets, *(column[:-1] for column in columns))
 
     def without_items(self, other: "Histories", marks: Ints) -> Self:
         """Without the events on any item that the same row of `other` has."""
         return self.select(~among(self.offsets, self.item, other.offsets, other.item, marks))
 
-    def without_repeats(self, may_repeat: Mask | None = None) -> Self:
+    def without_repeats(self, may_repeat: Mask) -> Self:
         """Keep one of each run of identical events, except of the [behaviours] that may repeat."""
-        kinds = (
-            np.zeros(int(self.behavior.max(initial=0)) + 1, bool)
-            if may_repeat is None
-            else may_repeat
-        )
-        keep = _not_repeated(self.arrays, kinds)
+        keep = _not_repeated(self.arrays, may_repeat)
         return self if keep.all() else self.select(keep)
 
     def find(self, row: Ints, item: Ints, behavior: Ints, time: Ints) -> Ints:
@@ -174,13 +184,31 @@ def _kept_offsets(offsets: Ints, keep: Mask) -> Ints:
 
 
 @compiled
+def _select(events: Events, keep: Mask, out: Events) -> None:
+    """`out` has one entry to spare, so that no branch is needed."""
+    size = np.uint64(0)
+    for e in range(len(keep)):
+        out.item[size], out.behavior[size] = events.item[e], events.behavior[e]
+        out.time[size] = events.time[e]
+        size += np.uint64(keep[e])
+
+
+@compiled
+def is_repeated(events: Events, e: int) -> bool:
+    """Whether it is the same as the event before."""
+    _, item, behavior, time = events
+    return bool(
+        time[e] == time[e - 1] and item[e] == item[e - 1] and behavior[e] == behavior[e - 1]
+    )
+
+
+@compiled
 def _not_repeated(events: Events, may_repeat: Mask) -> Mask:
-    offsets, item, behavior, time = events
-    keep = np.ones(len(item), np.bool_)
-    for r in range(len(offsets) - 1):
-        for e in range(offsets[r] + 1, offsets[r + 1]):
-            if time[e] == time[e - 1] and item[e] == item[e - 1] and behavior[e] == behavior[e - 1]:
-                keep[e] = may_repeat[behavior[e]]
+    keep = np.ones(len(events.item), np.bool_)
+    for r in range(len(events.offsets) - 1):
+        for e in range(events.offsets[r] + 1, events.offsets[r + 1]):
+            if is_repeated(events, e):
+                keep[e] = may_repeat[events.behavior[e]]
     return keep
 
 

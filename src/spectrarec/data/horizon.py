@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from spectrarec.data.counts import purchase_times, sampled_times
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, HOUR
 from spectrarec.errors import InputError
@@ -57,12 +58,12 @@ def _parsed(given: str | timedelta) -> int:
 
 def _sized(log: EventLog) -> int:
     """Two weeks; longer in a slow shop, and shorter in a short log."""
-    ages = log.newest - log.history.time[log.is_target]
-    ages = np.sort(ages[ages >= 0])
+    times, step = sampled_times(log, purchase_times)
+    ages = log.newest - times[times <= log.newest][::-1]
     within = ages.searchsorted(_DAYS * DAY)
     fits = (within <= _MOST_SHARE * len(ages)) & (log.newest - log.time_span[0] >= 2 * _DAYS * DAY)
     if not (fits.any() and log.dated):
         return max(int(ages[int(_MOST_SHARE / 2 * len(ages))]), 1) if len(ages) else 1
-    enough = within >= max(_LEAST_SHARE * len(ages), _FEWEST_PURCHASES)
+    enough = within >= max(_LEAST_SHARE * len(ages), _FEWEST_PURCHASES / step)
     good = _DAYS[fits & enough & (_DAYS >= _USUAL_DAYS)]
     return int(good[0] if len(good) else _DAYS[fits][-1]) * DAY

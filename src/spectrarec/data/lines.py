@@ -31,16 +31,24 @@ class OrderLines:
             else np.full(events, np.nan, np.float32)
         )
 
-    def select(self, keep: Mask | Ints) -> Self:
+    def select(self, keep: Mask | Ints | slice) -> Self:
         return replace(self, arrays={name: array[keep] for name, array in self.arrays.items()})
 
     def compact(self) -> Self:
         """Without the ids of the orders that have no event."""
-        if self.orders is None:
+        return self if self.orders is None else self.of_orders(self.used_orders(len(self.orders)))
+
+    def used_orders(self, orders: int) -> Mask:
+        used = np.zeros(orders + 1, bool)  # the last stands for UNKNOWN
+        used[self.arrays["order"]] = True
+        return used[:-1]
+
+    def of_orders(self, used: Mask) -> Self:
+        if self.orders is None or used.all():
             return self
-        used, order = np.unique(np.append(UNKNOWN, self.arrays["order"]), return_inverse=True)
-        arrays = {**self.arrays, "order": order[1:].astype(np.int32) - 1}
-        return type(self)(self.orders.select(used[1:]), arrays)
+        position = np.append(np.cumsum(used) - 1, UNKNOWN).astype(np.int32)
+        arrays = {**self.arrays, "order": position[self.arrays["order"]]}
+        return type(self)(self.orders.select(np.flatnonzero(used)), arrays)
 
     def to_columns(self) -> dict[str, pl.Series]:
         columns = {}

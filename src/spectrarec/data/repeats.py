@@ -1,11 +1,15 @@
 """Whether a log's people buy the same items again."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from spectrarec.data.histories import Events
+from spectrarec.data.shards import net_events, summed
 from spectrarec.jit import compiled
+
+if TYPE_CHECKING:
+    from spectrarec.data.events import EventLog
 
 _LEAST_SHARE = 0.05
 
@@ -29,9 +33,18 @@ class Repeats(NamedTuple):
         return bool(self.repeats - 2 * self.repeats**0.5 > _LEAST_SHARE * self.purchases)
 
 
+def repeats_in(log: "EventLog", pause: int) -> Repeats:
+    """Purchases more than `pause` apart are in different visits."""
+    return Repeats(*summed(log, _repeats, pause))
+
+
+def _repeats(shard: "EventLog", pause: int) -> tuple[int, int]:
+    events = net_events(shard).history.arrays
+    return _count(events, shard.target_index, len(shard.items), pause)
+
+
 @compiled
-def count_repeats(events: Events, target: int, items: int, pause: int) -> tuple[int, int]:
-    """The fields of `Repeats`. Purchases more than `pause` apart are in different visits."""
+def _count(events: Events, target: int, items: int, pause: int) -> tuple[int, int]:
     last_visit = np.zeros(items, np.int64)  # visits are numbered through all users, from 1
     visit = purchases = repeats = 0
     for user in range(len(events.offsets) - 1):

@@ -12,9 +12,8 @@ from spectrarec.arrays import Ints, Mask, distinct, locate, run_starts
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, SECOND
 from spectrarec.data.reading.reader import read_events
+from spectrarec.data.shards import NEVER
 from spectrarec.errors import InputError
-
-_NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,10 +41,11 @@ class Cut:
     log: EventLog
     keeps: Mask
     holds: Mask
+    before: int = NEVER  # a moment from which nobody's events are kept
 
     @cached_property
     def visible(self) -> EventLog:
-        return self.log.select(self.keeps)
+        return self.log.seen(self.keeps, self.before)
 
     @cached_property
     def held_out(self) -> EventLog:
@@ -155,7 +155,8 @@ def cut_at(log: EventLog, moment: int, until: int | None = None) -> Cut:
     """
     time = log.history.time
     soon = time <= (log.newest if until is None else until)
-    return Cut(log, time < moment, (time >= moment) & soon & log.is_target & ~log.returned)
+    holds = (time >= moment) & soon & log.is_target & ~log.returned
+    return Cut(log, time < moment, holds, moment)
 
 
 def cut_last(
@@ -171,17 +172,17 @@ def cut_last(
     held = held[~log.returned[held]]
     held = held[history.time[held] - gap > history.time[history.offsets[history.row[held]]]]
     last = held[run_starts(history.row[held][::-1])[::-1]]
-    moment = np.full(len(history), _NEVER)
+    moment = np.full(len(history), NEVER)
     moment[history.row[last]] = history.time[last]
     if users is not None:
-        moment[~users] = _NEVER
+        moment[~users] = NEVER
     later = history.time >= moment[history.row]
     return Cut(log, history.time < moment[history.row] - gap, later & _marks(log, held))
 
 
 def cut_from(log: EventLog, held: Mask) -> Cut:
     """Hold out each user's events from the first of theirs that is marked."""
-    history, moment = log.history, np.full(len(log.users), _NEVER)
+    history, moment = log.history, np.full(len(log.users), NEVER)
     np.minimum.at(moment, history.row[held], history.time[held])
     return Cut(log, history.time < moment[history.row], held)
 

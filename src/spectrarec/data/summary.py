@@ -12,12 +12,13 @@ from spectrarec.data.funnel import Funnel
 from spectrarec.data.histories import DAY
 from spectrarec.data.lines import NO_LINES
 from spectrarec.data.reading.assembly import Reading
+from spectrarec.data.shards import summed
 
 _FEW_PURCHASES = 200
 
 
 def summarize(log: EventLog) -> dict[str, Any]:
-    history, funnel = log.history, Funnel(log)
+    history, funnel = log.history, Funnel.of(log)
     return {
         "events": len(log),
         "users": len(log.users),
@@ -109,13 +110,16 @@ def time_text(time: int) -> str:
 
 def stray_times(log: EventLog) -> str | None:
     oldest, newest = log.time_span
-    count = np.count_nonzero((log.history.time < oldest) | (log.history.time > newest))
-    if not count:
+    if not (count := summed(log, _outside, oldest, newest)):
         return None
     return (
         f"{count:,} {'times lie' if count > 1 else 'time lies'} far outside the others, as from a "
         f"wrong clock. The log is taken to end at {time_text(newest)}, for lists and for splits."
     )
+
+
+def _outside(shard: EventLog, oldest: int, newest: int) -> int:
+    return int(np.count_nonzero((shard.history.time < oldest) | (shard.history.time > newest)))
 
 
 def _concerns(reading: Reading) -> list[str]:

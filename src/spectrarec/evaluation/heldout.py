@@ -17,7 +17,6 @@ from spectrarec.pipeline.answer import Scorer, answer
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ScoredLists
 from spectrarec.pipeline.request import LAST_EVENT, Request
-from spectrarec.training.process_group import ProcessGroup
 
 _STRAY_SHARE = 0.1
 
@@ -99,14 +98,10 @@ class HeldOut:
         items = context.constraints.excluded
         return Pairs.of(len(self), items.row, items.item).find(self.truth.row, self.truth.item) >= 0
 
-    def measure(self, model: Scorer, metric: str, group: ProcessGroup | None = None) -> float:
+    def measure(self, model: Scorer, metric: str) -> float:
         """One metric, such as "ndcg@10", of the lists that the model would serve."""
         name, k = metric.split("@")
-        group = group or ProcessGroup()
-        own = self.take(np.arange(len(self)) % group.size == group.rank)
-        return group.mean(
-            float(own.per_user(model, int(k))[name].mean()) if len(own) else 0.0, len(own)
-        )
+        return float(self.per_user(model, int(k))[name].mean()) if len(self) else 0.0
 
     def per_user(self, model: Scorer, k: int) -> dict[str, Floats]:
         lists = answer(model, self.request(model.log, k)).lists

@@ -25,7 +25,6 @@ from spectrarec.storage.atomic import replacing
 from spectrarec.storage.saved import SavedModel
 from spectrarec.storage.tables import require_own_table
 from spectrarec.threads import thread_limit
-from spectrarec.training.process_group import ProcessGroup
 from spectrarec.training.run import Epoch, Run, choose_device, torch_scope
 
 
@@ -61,7 +60,6 @@ class Recommender(Upkeep[Config]):
         checkpoints: str | Path | None = None,
         resume: bool = False,
         on_epoch: Callable[[Epoch], None] | None = None,
-        group: ProcessGroup | None = None,
     ) -> Self:
         """Learn from events, and return the model.
 
@@ -76,14 +74,14 @@ class Recommender(Upkeep[Config]):
             exclude_seen: The behaviours whose items are left out of a user's list, or "all" or
                 "none". By default, dislikes and returns; and the target too, unless the log shows
                 that people rebuy. Early stopping and the model's lists follow it.
-            seed: The same events, options, seed and threads give the same model on a CPU.
+            seed: The same events, options, seed and threads give the same model on a CPU. On a GPU,
+                sums are added in no fixed order, so runs differ a little.
             device: "auto", "cpu" or "cuda".
             threads: The most threads to use. By default, one per core.
             progress: Show each epoch on standard error.
             checkpoints: A folder in which each finished epoch is kept.
             resume: Go on from the last epoch in `checkpoints`.
             on_epoch: Called after each epoch, with its loss and validation figure.
-            group: The processes that share the training, on a cluster.
         """
         log = with_items(read_events(events), items).excluding(exclude_seen)
         later = None if valid is None else read_related(valid, log, "valid")
@@ -96,16 +94,7 @@ class Recommender(Upkeep[Config]):
         settings = (self.name, self.options.model_dump_json(), seed, self.horizon, log.exclude_seen)
         inputs = (*settings, log, later)
         folder = checkpoint_folder(Path(checkpoints), inputs, resume) if checkpoints else None
-        run = Run(
-            seed,
-            self.device,
-            progress,
-            folder,
-            on_epoch,
-            self.name,
-            group or ProcessGroup(),
-            self.horizon,
-        )
+        run = Run(seed, self.device, progress, folder, on_epoch, self.name, self.horizon)
         try:
             with torch_scope(self.device, self.trains_with_torch), thread_limit(threads):
                 self.train(log.net, held, run)

@@ -44,6 +44,7 @@ class Model(ABC, Generic[Config]):
     options_type: ClassVar[type[Options]] = Options
     needs_time: ClassVar[bool] = False
     needs_catalogue: ClassVar[bool] = False
+    shares_batches: ClassVar[bool] = False  # whether several workers can train it any faster
 
     def __init__(self, **options: Any) -> None:
         self.options = cast(Config, self.options_type.parse(options))
@@ -158,7 +159,3 @@ class Model(ABC, Generic[Config]):
         else:
             out[0] = scores[candidates.row, candidates.item]
         np.arcsinh(1000 * out, out=out)
-
-
-def part_of(state: State, prefix: str) -> State:
-    return {name.removeprefix(prefix): a for name, a in state.items() if name.startswith(prefix)}

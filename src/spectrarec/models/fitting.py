@@ -25,7 +25,7 @@ def training_data(log: EventLog, valid: EventLog | None) -> tuple[EventLog, Held
         )
         log = cut_from(log, shared).visible if log.timed else log.select(~shared)
     log = log.compact()
-    if not log.net.is_target.any():
+    if not log.net.buyers.any():
         raise InputError(f"There are no {log.target!r} events to learn from.")
     if valid is None:
         return log, None

@@ -1,13 +1,16 @@
 """What stops a nightly training from replacing a good model with a bad one."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
+from spectrarec.arrays import Ints, Mask
 from spectrarec.data.events import EventLog
+from spectrarec.data.ids import Vocabulary
+from spectrarec.data.shards import by_shard
 from spectrarec.errors import ModelFolderError
 from spectrarec.models.updating import Sizes
 from spectrarec.storage.saved import read_log
@@ -63,22 +66,22 @@ class Guard:
         now = Sizes.of(old)
         then = Sizes(**self.manifest["trained_on"]) if "trained_on" in self.manifest else now
         since = log.time_span[0] if old.timed and log.timed and old.dated else old.time_span[0]
-        both = (old.history.time >= since) | (not old.timed)  # the time that both logs cover
+        # Each user's and item's events in the time that both logs cover.
+        of_users, of_items = zip(
+            *by_shard(replace(old, workers=log.workers), _since, since), strict=True
+        )
+        active = log.items.select(np.flatnonzero(log.item_events))
         sides = {
-            "users": (old.users, log.users, old.history.row),
-            "items": (
-                old.items,
-                log.items.select(np.flatnonzero(log.item_events)),
-                old.history.item,
-            ),
+            "users": (old.users, log.users, np.concatenate(of_users)),
+            "items": (old.items, active, np.sum(of_items, 0)),
         }
         for name in ("events", "users", "items"):
             had, has = min(getattr(now, name), getattr(then, name)), getattr(new, name)
             if has < _LEAST_KEPT * had:
                 yield f"{has:,} {name} in place of {getattr(now, name):,}"
-            elif name in sides and both.any():
-                theirs, ours, positions = sides[name]
-                if (kept := (ours.find(theirs.text) >= 0)[positions[both]].mean()) < _LEAST_KEPT:
+            elif name in sides and sides[name][2].any():
+                theirs, ours, events = sides[name]
+                if (kept := np.average(_known(ours, theirs), weights=events)) < _LEAST_KEPT:
                     yield f"other {name}, without those of {1 - kept:.0%} of the same days' events"
 
     def _refusal(self, why: str, advice: str) -> ModelFolderError:
@@ -86,6 +89,19 @@ class Guard:
             f"The model in {self.folder} is kept, because {why}. {advice}"
             "To replace it all the same, add --force."
         )
+
+
+def _since(shard: EventLog, moment: int) -> tuple[Ints, Ints]:
+    history = shard.history
+    later = (history.time >= moment) | (not shard.timed)
+    return history.count_by_row(later), np.bincount(history.item[later], minlength=len(shard.items))
+
+
+def _known(ours: Vocabulary, theirs: Vocabulary) -> Mask:
+    known: Mask = ours.positions_of(theirs) >= 0
+    others = np.flatnonzero(~known)  # they may be aliases now, or be written differently
+    known[others] = ours.find(theirs.take(others)) >= 0
+    return known
 
 
 def _beaten_by(name: str, validation: Mapping[str, Any]) -> str | None:

@@ -1,7 +1,7 @@
 """From Python's arguments to a request, and from its answer to a table in the user's own ids."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,15 @@ from spectrarec.data.reading.carts import CART, read_carts
 from spectrarec.data.reading.fresh import Record, read_fresh
 from spectrarec.errors import DataWarning, InputError, listing
 from spectrarec.models.contract import Model
-from spectrarec.pipeline.answer import ORIGIN_COLUMN, answer
+from spectrarec.pipeline.answer import ORIGIN_COLUMN, Answer, answer
 from spectrarec.pipeline.fresh import FreshEvent, fresh_histories
 from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.request import Request, as_list
 from spectrarec.pipeline.rerank import UNKNOWN_REASON, Reranking
 from spectrarec.pipeline.shown import shown_columns, with_shown
 from spectrarec.pipeline.similar import similar_lists
+
+_ENTRIES_PER_PART = 500_000
 
 
 def checked(method: str, options: Mapping[str, Any], known: type) -> dict[str, Any]:
@@ -47,6 +49,29 @@ def request_for(
     ids = [*dict.fromkeys(named)]
     fresh = _histories(log, ids, records) if records else None
     return log.users.typed(ids), Request.of(log, log.users.find(ids), k, events=fresh, **options)
+
+
+def list_tables(
+    model: Model[Any], users: pl.Series, request: Request, show: Any = None
+) -> Iterator[pl.DataFrame]:
+    """The table of `recommend`, a part at a time."""
+    for ids, part in in_parts(users, request):
+        yield list_table(model.log, ids, part, answer(model, part), show)
+
+
+def in_parts(
+    users: pl.Series, request: Request, fewest: int = 1
+) -> list[tuple[pl.Series, Request]]:
+    size = max(min(_ENTRIES_PER_PART // request.k.max(initial=1), -(-len(request) // fewest)), 1)
+    parts = request.split(int(size)) or [request]
+    return [(users.slice(number * size, size), part) for number, part in enumerate(parts)]
+
+
+def list_table(
+    log: EventLog, users: pl.Series, request: Request, found: Answer, show: Any
+) -> pl.DataFrame:
+    table = found.to_frame(users, log.items, bool(request.explain.any()))
+    return with_shown(table, shown_columns(log, show), found.lists.item)
 
 
 def _histories(log: EventLog, ids: list[str], records: list[Record]) -> Histories:
@@ -197,9 +222,7 @@ def rerank_table(
     if removed:
         warnings.warn(f"The filters removed {listing(removed)}.", DataWarning, stacklevel=3)
     ids = log.items.take(item[: len(item) - len(unknown)])
-    owner = (
-        pl.Series([None], dtype=log.users.ids.dtype) if name is None else log.users.typed([name])
-    )
+    owner = pl.Series([None], dtype=log.users.dtype) if name is None else log.users.typed([name])
     columns = [
         (log.items.typed([*ids, *unknown]) if unknown else ids).alias(ITEM),
         pl.Series("score", score),

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spectrarec.arrays import Floats
+from spectrarec.arrays import Floats, part_of
 from spectrarec.data.events import EventLog
 from spectrarec.data.splits import cut_for_stopping
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.evaluation.statistics import FEWEST_USERS
-from spectrarec.models.contract import State, part_of
+from spectrarec.models.contract import State
 from spectrarec.models.validation import Validation, beside_simple_rules
 from spectrarec.models.vectors import ItemVectors, VectorRecommender
 from spectrarec.pipeline.context import Context
@@ -117,7 +117,7 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
         def validate() -> float:
             assert valid is not None
             self.refresh()
-            return self._sampled(valid, run).measure(self, self.options.monitor, run.group)
+            return self.measure(self._sampled(valid, run))
 
         options = self.options
         if valid is None:
@@ -136,6 +136,10 @@ class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
         options = self.options.model_copy(update={"epochs": epochs})
         self.curve = self.curve + train(self.objective(), options, run)
         self.refresh()
+
+    def measure(self, valid: HeldOut) -> float:
+        """The figure that training stops early on."""
+        return valid.measure(self, self.options.monitor)
 
     def _sampled(self, valid: HeldOut, run: Run) -> HeldOut:
         return valid.sample(self.options.validation_users, run.rng("validation"))

@@ -61,16 +61,18 @@ def create(name: str = DEFAULT_MODEL, /, **options: Any) -> "Recommender[Any]":
     return model_class(name)(**options)
 
 
-def load(folder: str | Path, device: str = "auto") -> "Recommender[Any]":
+def load(folder: str | Path, device: str = "auto", *, mapped: bool = True) -> "Recommender[Any]":
     """Open a saved model. It needs nothing but its folder, and never changes that.
 
     Args:
         folder: Written by `save` or by the `train` command, of this or any earlier release.
         device: "auto", "cpu" or "cuda", for a model that answers with torch.
+        mapped: Leave large files on disk, and read only what is used. They may then be removed
+            or replaced, but nothing may write into them while the model is in use.
     """
     from spectrarec.storage.saved import SavedModel
 
-    return opened(SavedModel.read(Path(folder)), Path(folder), device)
+    return opened(SavedModel.read(Path(folder), mapped=mapped), Path(folder), device)
 
 
 def opened(saved: "SavedModel", folder: Path, device: str) -> "Recommender[Any]":

@@ -1,6 +1,7 @@
 """Changing a trained model's log, and when that is no longer enough."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -12,7 +13,7 @@ from spectrarec.data.forgotten import Forgotten
 from spectrarec.data.histories import DAY
 from spectrarec.data.horizon import duration_text
 from spectrarec.data.products.changes import with_later_items
-from spectrarec.data.reading.later import read_later, void_purchases
+from spectrarec.data.reading.later import Cancelled, read_later, void_purchases
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import DataWarning, listing
 
@@ -34,6 +35,20 @@ class Sizes(NamedTuple):
         return cls(len(log), len(log.users), items, int(log.newest), log.catalogue is not None)
 
 
+class Merged(NamedTuple):
+    log: EventLog
+    voided: int  # purchases of the earlier log that were cancelled
+    again: int  # cancelled ones that the later events hold all the same
+
+
+def merged(log: EventLog, later: EventLog, cancelled: Cancelled) -> Merged:
+    """An export may hold a failed payment and the order that followed it at once."""
+    void = void_purchases(log, cancelled)
+    kept = log.select(~void) if void.any() else log
+    log = with_events(kept, later) if len(later) else kept
+    return Merged(log, int(void.sum()), int(void_purchases(log, cancelled).sum()))
+
+
 @dataclass(frozen=True, eq=False)
 class Update:
     """A log with later events and products, and an account of what became of them."""
@@ -51,6 +66,7 @@ class Update:
         events: Any,
         items: Any,
         reading: ReadOptions | None = None,
+        merge: Callable[[EventLog, EventLog, Cancelled], Merged] = merged,
         **item_options: Any,
     ) -> Self:
         log = old
@@ -61,13 +77,9 @@ class Update:
         if events is not None:
             later, cancelled, skipped = read_later(events, log, reading)
             later = without_events(later, gone := forgotten.events_in(later)).compact()
-            # An export may hold a failed payment and the order that followed it at once.
-            void = void_purchases(log, cancelled)
-            kept = log.select(~void) if void.any() else log
-            log = with_events(kept, later) if len(later) else kept
-            again = int(void_purchases(log, cancelled).sum())
-            new, dropped = len(log) - len(kept) - again, int(void.sum()) - again
-            values = new, len(later) - new, int(gone.sum()), dropped
+            before, (log, voided, again) = len(log), merge(log, later, cancelled)
+            new = len(log) - (before - voided) - again
+            values = new, len(later) - new, int(gone.sum()), voided - again
             counts = dict(zip(counts, values, strict=True))
         if skipped:
             warnings.warn(
@@ -76,7 +88,7 @@ class Update:
                 DataWarning,
                 stacklevel=4,
             )
-        counts["new_users"] = int((old.users.find(log.users.text) < 0).sum())
+        counts["new_users"] = int((old.users.positions_of(log.users) < 0).sum())
         counts["new_items"] = len(log.items) - len(old.items)
         changed = bool(counts["new_events"] or counts["cancelled"]) or _differs(old, log)
         return cls(log, changed, counts, skipped)

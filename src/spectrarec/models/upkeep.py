@@ -69,7 +69,7 @@ class Upkeep(Placements[Config]):
         """Returns the number of events that this removes."""
         if (gone := forgotten.events_in(self.events)).any():
             log = without_events(self.events, gone)
-            if not log.net.is_target.any():
+            if not log.net.buyers.any():
                 raise InputError("No purchase would be left. Delete the model's folder instead.")
             self._follow(log, recount=True)
         self.forgotten |= forgotten

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints, Mask, offsets_of, positions_in_row, ranges, rows_of
-from spectrarec.jit import compiled
+from spectrarec.jit import compiled, prefetch
 
 
 class ItemLists(NamedTuple):
@@ -92,6 +92,12 @@ class ScoredLists(NamedTuple):
 
     def take(self, rows: Ints) -> "ScoredLists":
         return _take(self, rows.astype(np.int64))
+
+    def rows(self, rows: slice) -> "ScoredLists":
+        """A run of rows, whose entries are not copied."""
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        entries = slice(offsets[0], offsets[-1])
+        return ScoredLists(offsets - offsets[0], self.item[entries], self.score[entries])
 
     def padded(self, rows: int) -> "ScoredLists":
         """With empty rows added, to so many."""
@@ -195,10 +201,28 @@ def transposed(lists: ScoredLists, columns: int) -> ScoredLists:
     free = out.offsets.copy()
     for row in range(len(lists.offsets) - 1):
         for entry in range(lists.offsets[row], lists.offsets[row + 1]):
-            column = lists.item[entry]
+            column, ahead = lists.item[entry], lists.item[min(entry + 16, len(lists.item) - 1)]
+            prefetch(out.item, free[ahead])
+            prefetch(out.score, free[ahead])
             out.item[free[column]], out.score[free[column]] = row, lists.score[entry]
             free[column] += 1
     return out
+
+
+@compiled
+def grouped(keys: Ints, values: Ints, groups: int) -> tuple[Ints, Ints]:
+    """The offsets of each key's values, and the values in the order of their keys."""
+    offsets, out = np.zeros(groups + 1, np.int64), np.empty_like(values)
+    for key in keys:
+        offsets[key + 1] += 1
+    for group in range(groups):
+        offsets[group + 1] += offsets[group]
+    free = offsets.copy()
+    for n, key in enumerate(keys):
+        prefetch(out, free[keys[min(n + 16, len(keys) - 1)]])
+        out[free[key]] = values[n]
+        free[key] += 1
+    return offsets, out
 
 
 @compiled
@@ -211,6 +235,23 @@ def weighted_sums(weights: ScoredLists, table: Floats) -> Floats:
             for d in range(table.shape[1]):
                 out[row, d] += weight * table[item, d]
     return out
+
+
+@compiled
+def column_sums(lists: ScoredLists, columns: int) -> Floats:
+    sums = np.zeros(columns)
+    for entry, column in enumerate(lists.item):
+        sums[column] += lists.score[entry]
+    return sums
+
+
+@compiled
+def scale(lists: ScoredLists, rows: Floats, columns: Floats) -> ScoredLists:
+    """In place: multiply each entry by the factors of its row and its column."""
+    for row, factor in enumerate(rows):
+        for entry in range(lists.offsets[row], lists.offsets[row + 1]):
+            lists.score[entry] *= factor * columns[lists.item[entry]]
+    return lists
 
 
 @compiled

@@ -31,7 +31,7 @@ def similar_lists(model: Comparer, anchors: Ints, request: Request) -> ScoredLis
         others = others._replace(filter=request.filter.repeat(len(block)), allowed=request.allowed)
         if not isinstance(scores, ScoredLists):
             # A vector model scores every pair, also of items that nothing in the log connects.
-            scores = scores * log.linked_items * log.linked_items[block, None]
+            scores = scores * log.item_counts.linked * log.item_counts.linked[block, None]
         return top_k(scores, others, request.caps)
 
     size = max(_SCORES_PER_BLOCK // len(log.items), 1)

@@ -46,12 +46,14 @@ def create_app(
     max_pending: int = 256,
     device: str = "auto",
     any_host: bool = False,
+    copies: str | None = None,
 ) -> FastAPI:
     """An ASGI app that serves the model in `folder`, and follows that folder.
 
     On loopback and with no key it answers only to a local name, unless `any_host` is set.
+    Processes that are given the same private folder in `copies` hold the model only once.
     """
-    holder = ModelHolder(Path(folder), device)
+    holder = ModelHolder(Path(folder), device, Path(copies) if copies else None)
     batcher = Batcher(holder)
 
     @asynccontextmanager

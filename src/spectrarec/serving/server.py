@@ -14,6 +14,7 @@ import uvicorn
 from spectrarec.errors import InputError
 from spectrarec.serving.hosts import is_loopback
 from spectrarec.storage.folder import read_folder
+from spectrarec.storage.mapped import CAN_MAP
 from spectrarec.training.run import choose_device
 
 API_KEY = "SPECTRAREC_API_KEY"
@@ -34,7 +35,6 @@ def run(
     # Workers are new processes, so they get their settings from the environment.
     settings = {"folder": str(folder), "max_pending": max_pending, "device": device}
     settings["any_host"] = allow_unauthenticated
-    os.environ[_SETTINGS] = json.dumps(settings)
     with ExitStack() as stack:
         if workers > 1:
             # Fail once here, not again and again in each worker.
@@ -44,6 +44,10 @@ def run(
             signal.signal(signal.SIGTERM, lambda *_: sys.exit())
             metrics = stack.enter_context(tempfile.TemporaryDirectory(prefix="spectrarec-metrics-"))
             os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", metrics)
+            if CAN_MAP:
+                copies = tempfile.TemporaryDirectory(prefix="spectrarec-model-")
+                settings["copies"] = stack.enter_context(copies)
+        os.environ[_SETTINGS] = json.dumps(settings)
         uvicorn.run(
             f"{__name__}:worker_app" if workers > 1 else worker_app(),
             factory=workers > 1,

@@ -9,16 +9,17 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
-from safetensors.numpy import load_file
+from numpy.typing import NDArray
 
 from spectrarec.errors import ModelFolderError, listing
-from spectrarec.storage.atomic import write_bytes
+from spectrarec.storage.atomic import replacing, write_bytes
+from spectrarec.storage.mapped import chunks_of, read_content
 from spectrarec.threads import parallel_map
 
 FORMAT = "spectrarec-model"
@@ -26,8 +27,10 @@ FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 CHECKPOINTS = ".checkpoints"
 _LOCK = ".saving"
+# A larger file is mapped, and is checked again only once its size or its time has changed.
+LARGE_FILE = 16 << 20  # bytes
 _CLUTTER = (".gitkeep", ".keep", ".gitignore", ".DS_Store", "Thumbs.db", "desktop.ini")
-_STEMS = "users|aliases|items|orders|events|weights|catalogue"
+_STEMS = "users|aliases|items|orders|index|events|counts|weights|catalogue"
 _PART = rf"(?:{_STEMS})-[0-9a-f]{{16}}\.(?:json|parquet|safetensors)"
 _OUR_FILE = re.compile(rf"{_PART}|\.(?:{_PART}|{MANIFEST})\.[0-9a-f]+\.partial")
 
@@ -88,21 +91,29 @@ def writing(folder: Path) -> Iterator[None]:
 
 
 def stage(
-    folder: Path, description: Mapping[str, Any], parts: Mapping[str, bytes], mode: int
+    folder: Path,
+    description: Mapping[str, Any],
+    parts: Mapping[str, Sequence[NDArray[Any]]],
+    mode: int,
 ) -> dict[str, Any]:
-    """Write `parts`, by file name, and return a manifest for them that holds `description`.
+    """Write `parts`, the pieces of each file, and return their manifest, with `description`.
 
     No file has a permission that `mode`, or a file of the model that it replaces, lacks.
     """
     mode &= shared_mode(folder)
 
-    def written(name: str) -> dict[str, str]:
-        checksum, (stem, suffix) = _checksum(parts[name]), name.split(".")
+    def written(name: str) -> dict[str, Any]:
+        digest, (stem, suffix) = hashlib.sha256(), name.split(".")
+        for chunk in chunks_of(parts[name]):
+            digest.update(chunk)
+        checksum = digest.hexdigest()
         path = folder / f"{stem}-{checksum[:16]}.{suffix}"
         if not (path.exists() and _checksum_of_file(path) == checksum):
-            write_bytes(path, parts[name], mode)
+            with replacing(path, mode) as draft, draft.open("wb") as file:
+                file.writelines(chunks_of(parts[name]))
         _restrict(path, mode)
-        return {"file": path.name, "sha256": checksum}
+        stamp = _stamp(path)
+        return {"file": path.name, "sha256": checksum} | ({"stamp": stamp} if stamp else {})
 
     files = dict(zip(parts, parallel_map(written, parts), strict=True))
     return {"format": FORMAT, "version": FORMAT_VERSION, **description, "files": files}
@@ -122,7 +133,8 @@ def commit(folder: Path, current: Mapping[str, Any], previous: Mapping[str, Any]
             _restrict(folder / name, mode)
     _sync(folder)  # after a power cut, a manifest must not name files that never arrived
     write_bytes(folder / MANIFEST, json.dumps(manifest, indent=1).encode() + b"\n", mode)
-    _sync(folder)
+    with suppress(OSError):  # the model is in place, so the save has not failed
+        _sync(folder)
 
 
 def roll_back(folder: Path) -> dict[str, Any]:
@@ -138,33 +150,35 @@ def roll_back(folder: Path) -> dict[str, Any]:
 
 
 def read_folder(
-    folder: Path, without: tuple[str, ...] = ()
-) -> tuple[dict[str, Any], dict[str, Any]]:
+    folder: Path, without: tuple[str, ...] = (), mapped: bool = True
+) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """The manifest and the checked content of its files."""
     manifest = read_manifest(folder)
     try:
-        return manifest, read_parts(folder, manifest, without)
+        return manifest, read_parts(folder, manifest, without, mapped)
     except ModelFolderError:
         if read_manifest(folder) == manifest:
             raise
-    return read_folder(folder, without)  # a save replaced the model meanwhile
+    return read_folder(folder, without, mapped)  # a save replaced the model meanwhile
 
 
 def read_parts(
-    folder: Path, manifest: Mapping[str, Any], without: tuple[str, ...] = ()
-) -> dict[str, Any]:
-    """Arrays by name for a safetensors file, and bytes for any other."""
+    folder: Path, manifest: Mapping[str, Any], without: tuple[str, ...] = (), mapped: bool = True
+) -> dict[str, NDArray[Any]]:
+    """The bytes of each file."""
     files = {name: entry for name, entry in manifest["files"].items() if name not in without}
     for entry in files.values():
         if not re.fullmatch(_PART, entry["file"]):
             raise _damaged(folder, f"its manifest names the file {entry['file']!r}")
 
-    def checked(entry: Mapping[str, str]) -> Any:
+    def checked(entry: Mapping[str, Any]) -> NDArray[Any]:
         path = folder / entry["file"]
         try:
-            if _checksum_of_file(path) != entry["sha256"]:
+            stamp = _stamp(path)
+            untouched = stamp is not None and stamp == entry.get("stamp")
+            if not (untouched or _checksum_of_file(path) == entry["sha256"]):
                 raise _damaged(folder, f"{path.name} does not match its checksum")
-            return load_file(path) if path.suffix == ".safetensors" else path.read_bytes()
+            return read_content(path, mapped and stamp is not None)
         except FileNotFoundError:
             raise _damaged(folder, f"{path.name} is missing") from None
 
@@ -205,6 +219,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def _file_names(manifest: Mapping[str, Any]) -> set[str]:
     own = {entry["file"] for entry in manifest["files"].values()}
     return own | _file_names(manifest["previous"]) if "previous" in manifest else own
+
+
+def _stamp(path: Path) -> list[int] | None:
+    """Of a large file."""
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns] if status.st_size >= LARGE_FILE else None
 
 
 def _restrict(path: Path, mode: int) -> None:

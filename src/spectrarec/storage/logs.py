@@ -1,30 +1,35 @@
-"""The event log inside a saved model, which needs it to know what each user has seen."""
+"""The event log inside a saved model, which needs it to know what each user has seen.
+
+The shop's statistics are saved with it, so that loading reads no event.
+"""
 
 import io
-import json
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
-import safetensors.numpy
+from numpy.typing import NDArray
 
-from spectrarec.arrays import offsets_of
+from spectrarec.arrays import offsets_of, part_of
 from spectrarec.data.behaviors import BehaviorRules
+from spectrarec.data.counts import ItemCounts
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events, Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines
 from spectrarec.data.products.catalogue import Catalogue
+from spectrarec.data.repeats import Repeats
+from spectrarec.storage.ids import SavedVocabulary, as_json, content_of, index_of
+from spectrarec.storage.mapped import arrays_in, safetensors_of
+
+Arrays = Mapping[str, NDArray[Any]]
 
 
-def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The log's entry in the manifest, and its files."""
-    lines = log.lines or NO_LINES
-    sides = {"users": log.users, "items": log.items} | (
-        {"orders": lines.orders} if lines.orders is not None else {}
-    )
+def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, Sequence[NDArray[Any]]]]:
+    """The log's entry in the manifest, and the pieces of each of its files."""
+    orders = (log.lines or NO_LINES).orders
+    sides = {"users": log.users, "items": log.items} | ({"orders": orders} if orders else {})
     description = {
         "behaviors": list(log.behaviors),
         "timed": log.timed,
@@ -34,77 +39,114 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, bytes]]:
         "reading": dict(log.reading),
         "dated": log.dated,
         "exclude_seen": log.excluding().exclude_seen,
-        "id_types": {name: str(side.ids.dtype) for name, side in sides.items()},
+        "ids": {name: [len(side), str(side.dtype)] for name, side in sides.items()},
     }
-    parts = {
-        f"{name}.json": json.dumps(side.values, ensure_ascii=False).encode()
-        for name, side in sides.items()
+    kinds = {"all": log} | ({"net": log.net} if log.has_feedback else {})
+    tables = {
+        "events": {f"{k}.{n}": a for k, own in kinds.items() for n, a in columns_of(own).items()},
+        "counts": {f"{k}.{n}": a for k, own in kinds.items() for n, a in _statistics(own).items()},
+        "index": index_of(log.users),
     }
-    arrays = {
-        name: a for name, a in log.history.arrays._asdict().items() if log.timed or name != "time"
+    parts: dict[str, Sequence[NDArray[Any]]] = {
+        f"{name}.safetensors": safetensors_of({n: [a] for n, a in arrays.items()})
+        for name, arrays in tables.items()
     }
-    parts["events.safetensors"] = safetensors.numpy.save({**arrays, **lines.arrays})
+    parts |= {f"{name}.json": [content_of(side)] for name, side in sides.items()}
     if log.users.aliases:
-        parts["aliases.json"] = json.dumps(log.users.aliases, ensure_ascii=False).encode()
+        parts["aliases.json"] = [as_json(log.users.aliases)]
     if (catalogue := log.catalogue) is not None:
         description["catalogue"] = {"roles": {**catalogue.roles}, "choices": {**catalogue.choices}}
         # The shop's columns are nested, so that none can clash with these.
         flags = {"in_stock": catalogue.in_stock, "described": catalogue.described}
         table = pl.DataFrame({"cells": catalogue.table.to_struct(), **flags})
         table.write_parquet(content := io.BytesIO())
-        parts["catalogue.parquet"] = content.getvalue()
+        parts["catalogue.parquet"] = [np.frombuffer(content.getvalue(), np.uint8)]
     return description, parts
 
 
-def unpack_log(manifest: Mapping[str, Any], parts: Mapping[str, Any], mode: int) -> EventLog:
-    description, lines = manifest["log"], None
+def unpack_log(manifest: Mapping[str, Any], parts: Arrays, mode: int) -> EventLog:
+    description = manifest["log"]
+    settings = {
+        "columns": description.get("columns", {}),
+        "reading": description.get("reading", {}),
+        "dated": description.get("dated", True),
+        "mode": mode,
+        "behaviors": tuple(description["behaviors"]),
+        "timed": description["timed"],
+        "rules": BehaviorRules.parse(description["rules"]),
+        "simulated": description["simulated"],
+    }
     if manifest["version"] == 1:
-        ids, history = _format_1(parts)
-    else:
-        ids = {
-            name: pl.Series(json.loads(parts[f"{name}.json"]), dtype=getattr(pl, dtype))
-            for name, dtype in description["id_types"].items()
-        }
-        arrays = parts["events.safetensors"]
-        arrays.setdefault("time", np.zeros(len(arrays["item"]), np.int64))
-        history = Histories(*map(arrays.pop, Events._fields))
-        if arrays:
-            lines = OrderLines(Vocabulary(ids["orders"]) if "orders" in ids else None, arrays)
+        # It always left bought items out, and a saved model's lists must not change unasked.
+        log = EventLog(**_format_1(parts), **settings)
+        return log.excluding((log.target, "dislike", "refund"))
+    events, counts, index = (
+        arrays_in(parts[f"{n}.safetensors"]) for n in ("events", "counts", "index")
+    )
+    extras = {"users": (parts.get("aliases.json"), index)}
+    ids = {
+        name: SavedVocabulary(
+            size, getattr(pl, dtype), parts[f"{name}.json"], *extras.get(name, ())
+        )
+        for name, (size, dtype) in description["ids"].items()
+    }
+    catalogue = description.get("catalogue")
+    history, lines = from_columns(part_of(events, "all."), ids.get("orders"))
     log = EventLog(
-        Vocabulary(ids["users"], json.loads(parts.get("aliases.json", b"{}"))),
-        Vocabulary(ids["items"]),
+        ids["users"],
+        ids["items"],
         history=history,
         lines=lines,
-        columns=description.get("columns", {}),
-        reading=description.get("reading", {}),
-        dated=description.get("dated", True),
-        mode=mode,
-        behaviors=tuple(description["behaviors"]),
-        timed=description["timed"],
-        rules=BehaviorRules.parse(description["rules"]),
-        simulated=description["simulated"],
+        **settings,
+        exclude_seen=tuple(description["exclude_seen"]),
+        catalogue=catalogue
+        and _catalogue(ids["items"], parts["catalogue.parquet"], mode, catalogue),
     )
-    if "catalogue" in description:
-        table = pl.read_parquet(parts["catalogue.parquet"]).rechunk()
-        in_stock, described = (table[n].to_numpy(writable=True) for n in ("in_stock", "described"))
-        catalogue = Catalogue(
-            log.items,
-            table["cells"].struct.unnest(),
-            in_stock=in_stock,
-            described=described,
-            mode=mode,
-            **description["catalogue"],
-        )
-        log = replace(log, catalogue=catalogue)
-    # Format 1 always left bought items out, and a saved model's lists must not change unasked.
-    if manifest["version"] == 1:
-        return log.excluding((log.target, "dislike", "refund"))
-    return replace(log, exclude_seen=tuple(description["exclude_seen"]))
+    _remember(log, part_of(counts, "all."))
+    if net := part_of(events, "net."):
+        log.remember_net(*from_columns(net, ids.get("orders")))
+        _remember(log.net, part_of(counts, "net."))
+    return log
 
 
-def _format_1(parts: Mapping[str, bytes]) -> tuple[dict[str, pl.Series], Histories]:
+def columns_of(log: EventLog) -> Arrays:
+    history = {n: a for n, a in log.history.arrays._asdict().items() if log.timed or n != "time"}
+    return {**history, **(log.lines or NO_LINES).arrays}
+
+
+def from_columns(columns: Arrays, orders: Vocabulary | None) -> tuple[Histories, OrderLines | None]:
+    """The reverse of `columns_of`."""
+    arrays = {"time": np.zeros(len(columns["item"]), np.int64), **columns}
+    history = Histories(*map(arrays.pop, Events._fields))
+    return history, OrderLines(orders, arrays) if arrays else None
+
+
+def _statistics(log: EventLog) -> Arrays:
+    pairs = {"time_span": np.array(log.time_span), "repeats": np.array(log.repeats)}
+    return {**log.item_counts._asdict(), "recent_popularity": log.recent_popularity, **pairs}
+
+
+def _remember(log: EventLog, saved: Arrays) -> None:
+    vars(log).update(
+        item_counts=ItemCounts(*(saved[name] for name in ItemCounts._fields)),
+        recent_popularity=saved["recent_popularity"],
+        time_span=tuple(saved["time_span"].tolist()),
+        repeats=Repeats(*saved["repeats"].tolist()),
+    )
+
+
+def _catalogue(
+    items: Vocabulary, content: NDArray[Any], mode: int, description: Mapping[str, Any]
+) -> Catalogue:
+    table = pl.read_parquet(content.tobytes()).rechunk()
+    in_stock, described = (table[n].to_numpy(writable=True) for n in ("in_stock", "described"))
+    cells = table["cells"].struct.unnest()
+    return Catalogue(items, cells, in_stock=in_stock, described=described, mode=mode, **description)
+
+
+def _format_1(parts: Arrays) -> dict[str, Any]:
     users, items, events = (
-        pl.read_parquet(parts[f"{name}.parquet"]) for name in ("users", "items", "events")
+        pl.read_parquet(parts[f"{name}.parquet"].tobytes()) for name in ("users", "items", "events")
     )
     history = Histories(
         offsets_of(users["events"].to_numpy()),
@@ -112,4 +154,5 @@ def _format_1(parts: Mapping[str, bytes]) -> tuple[dict[str, pl.Series], Histori
         np.array(events["behavior"], np.int16),
         np.array(events["time"], np.int64),
     )
-    return {"users": users["id"].rechunk(), "items": items["id"].rechunk()}, history
+    ids = {"users": users, "items": items}
+    return {"history": history} | {n: Vocabulary(side["id"].rechunk()) for n, side in ids.items()}

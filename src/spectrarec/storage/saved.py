@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-import safetensors.numpy
 from numpy.typing import NDArray
 
 from spectrarec.data.events import EventLog
 from spectrarec.storage.folder import read_folder, read_parts, shared_mode, stage
 from spectrarec.storage.logs import pack_log, unpack_log
+from spectrarec.storage.mapped import arrays_in, safetensors_of
 
 _WEIGHTS = "weights.safetensors"
 
@@ -23,19 +22,22 @@ class SavedModel:
     state: Mapping[str, NDArray[Any]]
 
     @classmethod
-    def read(cls, folder: Path, previous: Mapping[str, Any] | None = None) -> Self:
+    def read(
+        cls, folder: Path, previous: Mapping[str, Any] | None = None, mapped: bool = True
+    ) -> Self:
         """The folder's model, or the one that a manifest of its `previous` model describes."""
         manifest, parts = (
-            (previous, read_parts(folder, previous)) if previous else read_folder(folder)
+            (previous, read_parts(folder, previous))
+            if previous
+            else read_folder(folder, mapped=mapped)
         )
-        state = parts.pop(_WEIGHTS)
+        state = arrays_in(parts.pop(_WEIGHTS))
         return cls(manifest, unpack_log(manifest, parts, shared_mode(folder)), state)
 
     def stage(self, folder: Path) -> dict[str, Any]:
         """Write its files, and return the manifest that would make them the folder's model."""
         description, parts = pack_log(self.log)
-        arrays = {name: np.require(array, requirements="C") for name, array in self.state.items()}
-        parts[_WEIGHTS] = safetensors.numpy.save(arrays)
+        parts[_WEIGHTS] = safetensors_of({name: [array] for name, array in self.state.items()})
         return stage(folder, {**self.manifest, "log": description}, parts, self.log.mode)
 
 

@@ -15,7 +15,7 @@ from spectrarec.training.run import Epoch, Run
 
 
 def save_checkpoint(run: Run, tensors: Mapping[str, Tensor], curve: list[Epoch]) -> None:
-    if run.group.rank == 0 and (path := _path(run)):
+    if path := _path(run):
         metadata = {"curve": json.dumps([asdict(epoch) for epoch in curve])}
         write_bytes(path, safetensors.torch.save(dict(tensors), metadata))
 

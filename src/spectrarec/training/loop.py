@@ -65,8 +65,7 @@ def train(
             loss = _run_epoch(objective, optimizer, run, number, progress)
             seconds = time.perf_counter() - started
             with optimizer.averaged():
-                # One shared figure, so that all processes stop together.
-                score = run.group.mean(validate()) if validate else None
+                score = validate() if validate else None
                 curve.append(Epoch(run.stage, number, loss, seconds, score))
                 if best_epoch(curve, objective.warm_up_epochs) == number:
                     for name, tensor in network.state_dict().items():
@@ -88,23 +87,20 @@ def best_epoch(curve: Sequence[Epoch], warm_up_epochs: int = 0) -> int:
 def _run_epoch(
     objective: Objective, optimizer: AveragedAdam, run: Run, number: int, progress: TrainingProgress
 ) -> float:
-    group, rng = run.group, run.rng(number)
-    run.seed_torch((number, group.rank))
+    rng = run.rng(number)
+    run.seed_torch(number)
     batches = objective.batches(rng)
     total = torch.zeros((), device=run.device)  # summed where it is, so that no step waits for it
     objective.network.train()
     with torch.enable_grad():
         for done, batch in enumerate(batches):
             progress.step(number, done, len(batches))
-            # A batch smaller than the group is repeated, since every process must step.
-            own = batch[group.rank % len(batch) :: group.size]
-            loss = objective.loss(own, rng) * (len(own) / max(len(batch), group.size))
+            loss = objective.loss(batch, rng)
             loss.backward()
-            group.sum_gradients(optimizer.weights)
             optimizer.step((number - 1) * len(batches) + done + 1, len(batches))
             total += loss.detach()
     objective.network.eval()
-    mean = group.mean(total.item()) * group.size / max(len(batches), 1)
+    mean = total.item() / max(len(batches), 1)
     if not (math.isfinite(mean) and all(w.sum().isfinite() for w in optimizer.weights)):
         raise NumericalError(
             f"Training diverged in epoch {number} of {run.stage}: the loss or the weights are no "

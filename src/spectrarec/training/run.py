@@ -3,14 +3,13 @@
 import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from spectrarec.errors import InputError
-from spectrarec.training.process_group import ProcessGroup
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,6 @@ class Run:
     checkpoints: Path | None = None
     on_epoch: Callable[[Epoch], None] | None = None
     stage: str = ""
-    group: ProcessGroup = field(default_factory=ProcessGroup)
     horizon: int | None = None  # in microseconds; None for a log without times
 
     def within(self, stage: str) -> Self:

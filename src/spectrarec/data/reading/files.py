@@ -93,13 +93,20 @@ class Inputs:
 
     def _add_file(self, path: Path, constants: dict[str, str], named: bool) -> None:
         self.files.append(path)
-        with naming(str(path)):  # a pipe can be read only once
+        name, whole = str(path), path.absolute()
+        with naming(name):  # a pipe can be read only once
             opener: Any = (
-                partial(path.open, "rb")
+                partial(whole.open, "rb")
                 if path.is_file()
                 else partial(io.BytesIO, path.read_bytes())
             )
-        self._add_bytes(str(path), opener, constants, named)
+            with opener() as stream:
+                is_parquet = path.is_file() and stream.read(4) == b"PAR1"
+        if is_parquet:  # which is read in place
+            table = partial(formats.parquet_table, whole)
+            self._add_table(name, _stem(path), lambda: table().with_constants(constants), named)
+        else:
+            self._add_bytes(name, opener, constants, named)
 
     def _add_bytes(
         self, name: str, raw: Opener, constants: dict[str, str], named: bool, depth: int = 0

@@ -2,8 +2,11 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -24,13 +27,23 @@ from spectrarec.data.reading.text import Opener, Text
 from spectrarec.environment import environment
 from spectrarec.errors import InputError
 
+_PARQUET_ROWS = 2**21  # at a time
 
-def parquet_table(content: bytes) -> Table:
-    def load(names: list[str] | None, rows: int | None = None) -> list[pl.DataFrame]:
+
+def parquet_table(source: Path | bytes) -> Table:
+    def rows(start: int, most: int, names: list[str] | None = None) -> pl.DataFrame:
         with environment({"POLARS_IGNORE_TIMEZONE_PARSE_ERROR": "1"}):  # or +05:30 is a panic
-            return [_in_utc(pl.read_parquet(content, columns=names, n_rows=rows))]
+            wanted = pl.all() if names is None else pl.selectors.by_name(names)
+            scan = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+            return _in_utc(scan.select(wanted).slice(start, most).collect())
 
-    return flat(Table(load(None, 10 * SAMPLE_ROWS)[0], load))
+    def load(names: list[str]) -> Iterator[pl.DataFrame]:
+        for start in count(0, _PARQUET_ROWS):
+            yield (chunk := rows(start, _PARQUET_ROWS, names))
+            if chunk.height < _PARQUET_ROWS:
+                return
+
+    return flat(Table(rows(0, 10 * SAMPLE_ROWS), load))
 
 
 def text_table(opener: Opener, options: ReadOptions) -> Table:

@@ -9,11 +9,11 @@ from typing import Any
 from spectrarec.data.behaviors import kind_in, kind_of
 from spectrarec.data.reading.behaviors import from_names
 from spectrarec.data.reading.coding import Coded
-from spectrarec.data.reading.columns import EVENT_ROLES, Chooser
+from spectrarec.data.reading.columns import EVENT_ROLES, Choice, Chooser
 from spectrarec.data.reading.files import Input, Inputs, naming
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.rows import Rows, load_rows
-from spectrarec.data.reading.table import NotEventsError
+from spectrarec.data.reading.table import NotEventsError, Table
 from spectrarec.errors import DataWarning, InputError
 
 
@@ -24,13 +24,44 @@ class Opened:
     files: list[Path]
 
 
-def open_rows(
+@dataclass(frozen=True)
+class Planned:
+    """An input whose columns are chosen, and whose rows are not yet read."""
+
+    name: str
+    table: Table
+    chosen: dict[str, Choice]
+    behavior: str | None  # of all its rows, if it has no column for that
+
+    @property
+    def columns(self) -> list[str]:
+        return [*dict.fromkeys(name for choice in self.chosen.values() for name in choice.columns)]
+
+    def rows(self, options: ReadOptions) -> Rows:
+        with naming(self.name):
+            own = load_rows(self.name, self.table, self.chosen, options)
+        if not self.behavior:
+            return own
+        return replace(
+            own,
+            columns=own.columns | {"behavior": Coded.constant(self.behavior, own.height)},
+            notes=[*own.notes, f"no behaviour column, so every row is {self.behavior!r}"],
+        )
+
+
+def open_rows(given: Any, options: ReadOptions, *choices: Any, **more: Any) -> Opened:
+    """The arguments are those of `plan_inputs`."""
+    planned, inputs = plan_inputs(given, options, *choices, **more)
+    return Opened([each.rows(options) for each in planned], inputs.skipped, inputs.files)
+
+
+def plan_inputs(
     given: Any,
     options: ReadOptions,
     needed: tuple[str, ...],
     remembered: Mapping[str, str],
     name_behaviors: Callable[[Sequence[str], ReadOptions], list[str]] | None = from_names,
-) -> Opened:
+) -> tuple[list[Planned], Inputs]:
     """`remembered` holds a model's columns by role, which are taken where a table has them.
 
     `name_behaviors` gives the behaviour of each input that has none, from the input's name.
@@ -55,27 +86,19 @@ def open_rows(
     stems = ["" if lone_orders else each.stem or "the table" for each in unnamed]
     named = name_behaviors(stems, options) if name_behaviors else []
     names = dict(zip(map(id, unnamed), named, strict=True))
-    rows = []
+    planned = []
     for each, chooser in usable:
         with naming(each.name):
             chooser.require_clear_time()
             if (name := names.get(id(each))) and kind_of(name) in ("buy", None):
                 chooser.require_no_unused_behavior()
-            own = load_rows(each.name, each.table, chooser.chosen, options)
-        if name:
-            columns = own.columns | {"behavior": Coded.constant(name, own.height)}
-            own = replace(
-                own,
-                columns=columns,
-                notes=[*own.notes, f"no behaviour column, so every row is {name!r}"],
-            )
-        rows.append(own)
+        planned.append(Planned(each.name, each.table, chooser.chosen, name))
     if inputs.skipped:
         listed = "; ".join(
             f"{name} ({why.split('. ')[0].rstrip('.')})" for name, why in inputs.skipped.items()
         )
-        warnings.warn(f"Skipped: {listed}.", DataWarning, stacklevel=4)
-    return Opened(rows, inputs.skipped, inputs.files)
+        warnings.warn(f"Skipped: {listed}.", DataWarning, stacklevel=5)
+    return planned, inputs
 
 
 def _says_what_happened(chooser: Chooser) -> bool:

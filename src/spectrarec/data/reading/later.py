@@ -25,9 +25,12 @@ from spectrarec.errors import InputError, listing
 _FEWEST_STRANGE_ITEMS = 20  # fewer may all be new
 
 
+Cancelled = list[tuple[str, str, int]]  # the user, item and time of purchases that are void
+
+
 class Later(NamedTuple):
     log: EventLog  # with the behaviours of the model's
-    cancelled: list[tuple[str, str, int]]  # the user, item and time of purchases that are void
+    cancelled: Cancelled
     skipped: dict[str, int]  # the events of each behaviour that the model has no place for
 
 
@@ -44,7 +47,7 @@ def read_later(source: Any, log: EventLog, given: ReadOptions | None = None) -> 
             "This model took the order of its rows for the time, so it cannot tell new events "
             "from those it has. Train it again on all of them."
         )
-    cancelled: list[tuple[str, str, int]] = []
+    cancelled: Cancelled = []
     if not isinstance(source, EventLog):
         chosen = {**log.reading, **(given.model_dump(exclude_defaults=True) if given else {})}
         chosen |= {} if log.timed else {"time_column": "none"}
@@ -85,7 +88,7 @@ def _by_name(log: EventLog, stems: Sequence[str], options: ReadOptions) -> list[
     return [*map(behavior, stems)]
 
 
-def _in_terms_of(log: EventLog, later: EventLog, cancelled: list[tuple[str, str, int]]) -> Later:
+def _in_terms_of(log: EventLog, later: EventLog, cancelled: Cancelled) -> Later:
     history, feedback = later.history, later.feedback
     # An export that now says "refunded" gives that line as a return of nothing.
     quantity = (later.lines or NO_LINES).get("quantity", len(later))
@@ -111,7 +114,7 @@ def _in_terms_of(log: EventLog, later: EventLog, cancelled: list[tuple[str, str,
     return Later(later.compact(), cancelled, skipped)
 
 
-def void_purchases(log: EventLog, cancelled: list[tuple[str, str, int]]) -> Mask:
+def void_purchases(log: EventLog, cancelled: Cancelled) -> Mask:
     """[events]: the log's purchases that a later export says were cancelled."""
     marks = np.zeros(len(log), bool)
     if cancelled:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints
+from spectrarec.arrays import Floats, Ints, part_of
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import among
 from spectrarec.models.audience.activity import ACTIVITY_FEATURES, activity_features
 from spectrarec.models.audience.classifier import log_odds, sigmoid
-from spectrarec.models.contract import Model, State, part_of
+from spectrarec.models.contract import Model, State
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import compute_features, feature_names
 from spectrarec.pipeline.lists import ItemLists

@@ -47,15 +47,16 @@ class Examples(NamedTuple):
 
 
 class AudienceTrainer:
-    def __init__(self, run: Run, horizon: int) -> None:
-        self.run, self.horizon, self.rng = run, horizon, run.rng("audience")
+    def __init__(self, run: Run, horizon: int, among: Mask | bool = True) -> None:
+        """It learns from the [users] `among`, which must be a fair sample of all."""
+        self.run, self.horizon, self.rng, self.among = run, horizon, run.rng("audience"), among
         self.examples: dict[str, list[Examples]] = {"user": [], "pair": []}
 
     def add(self, model: Model[Any], sources: Sequence[Model[Any]], later: EventLog) -> None:
         """`later` holds the purchases of the horizon that follows the log of `model`."""
         log = model.log
-        audience, known = Audience(log, self.horizon, sources, {}), log.history.lengths > 0
-        buys = later.history.lengths > 0
+        audience = Audience(log, self.horizon, sources, {})
+        known, buys = (log.history.lengths > 0) & self.among, later.history.lengths > 0
         buyers = self.rng.permutation(np.flatnonzero(known & buys))[:_BUYERS_PER_FOLD]
         if not (len(buyers) and audience.sources):
             return

@@ -4,14 +4,16 @@ Whoever takes more of an item than others do comes back for it, and whoever took
 not. Fresh events have no amounts, so they count for nothing here.
 """
 
-from typing import NamedTuple
+import math
 
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, Events
+from spectrarec.data.shards import summed
 from spectrarec.jit import compiled
+from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import copy_item_features
 from spectrarec.pipeline.lists import ItemLists, mark, row_of, unmark
 
@@ -21,65 +23,84 @@ _OWN_HALF_LIFE, _ITEM_HALF_LIFE = 90 * DAY, 7 * DAY
 _MOST = {"quantity": 4.0, "price": 1.0}  # so that one slip of the keyboard moves little
 
 
-class Amounts(NamedTuple):
-    relative: Floats  # [events]; NaN where there is no purchase with an amount
-    of_items: Floats  # [items, 3]
-
-    @staticmethod
-    def of(log: EventLog, name: str) -> "Amounts":
-        assert log.lines is not None
-        amounts = np.require(log.lines.arrays[name], np.float32, ["C", "W"])
-        events, items = log.history.arrays, len(log.items)
-        return _amounts(events, amounts, log.target_index, log.newest, items, _MOST[name])
-
-
 def amount_names(log: EventLog) -> list[str]:
     return [name for name in _MOST if log.lines and name in log.lines.arrays]
 
 
-@compiled
-def _amounts(
-    events: Events, amounts: Floats, target: int, now: int, items: int, most: float
-) -> Amounts:
-    relative, counts = np.full(len(amounts), np.nan, np.float32), np.zeros(items)
-    usual, squares, lately, weights = (
-        np.zeros(items),
-        np.zeros(items),
-        np.zeros(items),
-        np.zeros(items),
+def item_features(log: EventLog, name: str) -> Floats:
+    """[items, 3]"""
+    counts, logs, *_ = summed(log, _sums, name, np.zeros(len(log.items), np.float32), 0, np.inf)
+    usual = (logs / np.maximum(counts, 1)).astype(np.float32)
+    _, _, squares, lately, weights = summed(log, _sums, name, usual, log.newest, _MOST[name])
+    spread = np.sqrt(squares / np.maximum(counts, 1))
+    return np.stack([usual, spread, lately / (weights + 0.5)], 1, dtype=np.float32)
+
+
+def fill(
+    log: EventLog, name: str, of_items: Floats, context: Context, candidates: ItemLists, out: Floats
+) -> None:
+    """`out` is [FEATURES, candidates]."""
+    _fill(
+        log.history.arrays,
+        _amounts(log, name),
+        log.target_index,
+        _MOST[name],
+        of_items,
+        context.users,
+        context.at,
+        candidates,
+        context.marks,
+        out,
     )
+
+
+def _amounts(log: EventLog, name: str) -> Floats:
+    assert log.lines is not None
+    return log.lines.arrays[name]
+
+
+def _sums(shard: EventLog, name: str, usual: Floats, now: int, most: float) -> Floats:
+    return _count(shard.history.arrays, _amounts(shard, name), shard.target_index, usual, now, most)
+
+
+@compiled
+def _relative(amount: float, usual: float, most: float) -> float:
+    return min(max(math.log(amount) - usual, -most), most)
+
+
+@compiled
+def _count(
+    events: Events, amounts: Floats, target: int, usual: Floats, now: int, most: float
+) -> Floats:
+    """[5, items]: the purchases with an amount; the sums of their relative amounts and of their
+    squares; and the first two again, in reverse order and weighted by recency."""
+    sums = np.zeros((5, len(usual)))
     for e, item in enumerate(events.item):
         if events.behavior[e] == target and 0 < amounts[e] < np.inf:
-            relative[e] = np.log(amounts[e])
-            usual[item] += relative[e]
-            counts[item] += 1
-    of_items = np.zeros((items, 3), np.float32)
-    for e, item in enumerate(events.item):
-        if not np.isnan(relative[e]):
-            relative[e] = min(max(relative[e] - usual[item] / counts[item], -most), most)
+            relative = _relative(amounts[e], usual[item], most)
             weight = np.exp2(np.float32(-abs(now - events.time[e]) / _ITEM_HALF_LIFE))
-            squares[item] += relative[e] ** 2
-            lately[item] += weight * relative[e]
-            weights[item] += weight
-    for item, count in enumerate(counts):
-        of_items[item, 0] = usual[item] / max(count, 1)
-        of_items[item, 1] = np.sqrt(squares[item] / max(count, 1))
-        of_items[item, 2] = lately[item] / (weights[item] + 0.5)
-    return Amounts(relative, of_items)
+            for n, value in enumerate(
+                (1.0, relative, relative**2, weight * relative, 1.0 * weight)
+            ):
+                sums[n, item] += value
+    return sums
 
 
 @compiled
-def fill(
+def _fill(
     log: Events,
-    amounts: Amounts,
+    amounts: Floats,
+    target: int,
+    most: float,
+    of_items: Floats,
     users: Ints,
     at: Ints,
     candidates: ItemLists,
     marks: Ints,
     out: Floats,
 ) -> None:
-    """`log` has a row per user, and `out` is [FEATURES, candidates]."""
-    copy_item_features(amounts.of_items, candidates.item, out[3:])
+    """`log` has a row per user."""
+    copy_item_features(of_items, candidates.item, out[3:])
     for row, user in enumerate(users):
         if user < 0:
             continue
@@ -87,8 +108,9 @@ def fill(
         weights, total, count = np.zeros(end - start), 0.0, 0
         mark(marks, candidates, row)
         for e in range(log.offsets[user], log.offsets[user + 1]):
-            amount, position = amounts.relative[e], marks[log.item[e]] - 1
-            if log.time[e] <= at[row] and not np.isnan(amount):
+            item = log.item[e]
+            if log.behavior[e] == target and log.time[e] <= at[row] and 0 < amounts[e] < np.inf:
+                amount, position = _relative(amounts[e], of_items[item, 0], most), marks[item] - 1
                 total, count = total + amount, count + 1
                 if position >= 0:
                     weight = np.exp2((log.time[e] - at[row]) / _OWN_HALF_LIFE)

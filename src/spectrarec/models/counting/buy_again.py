@@ -9,6 +9,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, Events
 from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
+from spectrarec.models.contract import State
 from spectrarec.models.counting import amounts, rebuying
 from spectrarec.options import Options, option
 from spectrarec.pipeline.constraints import Constraints
@@ -29,13 +30,26 @@ class BuyAgain(Recommender[BuyAgainOptions]):
     options_type = BuyAgainOptions
 
     def index(self, log: EventLog) -> None:
-        super().index(log)
+        self.restore(log, {})
+
+    def state(self) -> State:
+        return self._tables
+
+    def restore(self, log: EventLog, state: State) -> None:
+        self._log, self._item_features = log, state
         self._feature_names = (
             *rebuying.FEATURES,
             *(f"{kind}.{name}" for kind in amounts.amount_names(log) for name in amounts.FEATURES),
         )
-        # Counted when first needed, since only the hybrid model reads them.
-        self._tables: tuple[Floats, list[amounts.Amounts]] | None = None
+
+    @property
+    def _tables(self) -> State:
+        """Each [items, features]. Counted when first needed, as only features read them."""
+        if not self._item_features:
+            log = self.log
+            of_amounts = {n: amounts.item_features(log, n) for n in amounts.amount_names(log)}
+            self._item_features = {"rebuying": rebuying.item_features(log), **of_amounts}
+        return self._item_features
 
     def memory_per_row(self, k: int) -> int:
         return 1000
@@ -60,27 +74,23 @@ class BuyAgain(Recommender[BuyAgainOptions]):
         return self._feature_names
 
     def features(self, context: Context, candidates: ItemLists, out: Floats) -> None:
-        log = self.log
-        if self._tables is None:
-            kinds = [amounts.Amounts.of(log, name) for name in amounts.amount_names(log)]
-            self._tables = rebuying.item_features(log), kinds
-        (of_items, kinds), counts = self._tables, out[: len(rebuying.FEATURES)]
+        log, tables, counts = self.log, self._tables, out[: len(rebuying.FEATURES)]
         rebuying.fill(
             context.events,
             context.at,
             log.target_index,
             log.visit_pause,
             context.once(self.score),
-            of_items,
+            tables["rebuying"],
             candidates,
             context.marks,
             counts,
         )
         np.log1p(counts, out=counts)
-        events, start = log.history.arrays, len(counts)
-        for kind in kinds:
+        start = len(counts)
+        for name in amounts.amount_names(log):
             rows = out[start : (start := start + len(amounts.FEATURES))]
-            amounts.fill(events, kind, context.users, context.at, candidates, context.marks, rows)
+            amounts.fill(log, name, tables[name], context, candidates, rows)
 
 
 @compiled

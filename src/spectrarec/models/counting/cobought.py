@@ -1,14 +1,11 @@
 """Item neighbours by the buyers that they share."""
 
-from typing import TYPE_CHECKING
-
+from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
+from spectrarec.models.counting.nearest import Similarities
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
-from spectrarec.models.counting.weights import normalized
+from spectrarec.models.counting.weights import item_degrees, normalized_edges, purchases
 from spectrarec.pipeline.reasons import is_purchase
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class CoBought(NeighborRecommender[NeighborOptions]):
@@ -17,9 +14,11 @@ class CoBought(NeighborRecommender[NeighborOptions]):
     name = "cobought"
     of_buyers = True
 
-    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
-        purchases = normalized(log.matrix(log.target_index))
-        return purchases.T.tocsr(), purchases
+    def degrees(self, shard: EventLog) -> Floats:
+        return item_degrees(shard, purchases)
+
+    def similarities(self, shard: EventLog, degrees: Floats) -> Similarities:
+        return Similarities.of_columns(normalized_edges(purchases(shard), degrees), len(degrees))
 
     def phrase(self, item: str) -> str:
         if is_purchase(self.log):

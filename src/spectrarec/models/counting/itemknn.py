@@ -1,17 +1,13 @@
 """Item neighbours by BM25, with items as the documents and users as their words."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from spectrarec.arrays import rows_of
+from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
+from spectrarec.models.counting.nearest import Similarities
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
-from spectrarec.models.counting.weights import interest
+from spectrarec.models.counting.weights import interest, item_degrees
 from spectrarec.options import option
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 
 class ItemKNNOptions(NeighborOptions):
@@ -27,16 +23,16 @@ class ItemKNN(NeighborRecommender[ItemKNNOptions]):
     name = "itemknn"
     options_type = ItemKNNOptions
 
-    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
-        weights, k1, b = interest(log), self.options.k1, self.options.b
-        touched = np.diff(weights.indptr)
-        rarity = np.log1p(np.count_nonzero(log.item_events) / (1 + touched))[rows_of(touched)]
-        length = np.bincount(weights.indices, weights.data, weights.shape[1])
-        damping = k1 * (1 - b + b * length / length[length > 0].mean())[weights.indices]
-        weights.data = (rarity * weights.data * (k1 + 1) / (weights.data + damping)).astype(
-            np.float32
-        )
-        return weights.T.tocsr(), weights
+    def degrees(self, shard: EventLog) -> Floats:
+        return item_degrees(shard, interest)
+
+    def similarities(self, shard: EventLog, degrees: Floats) -> Similarities:
+        edges, k1, b = interest(shard), self.options.k1, self.options.b
+        rarity = np.log1p(np.count_nonzero(degrees) / (1 + edges.lengths)).astype(np.float32)
+        damping = (k1 * (1 - b + b * degrees / degrees[degrees > 0].mean())).astype(np.float32)
+        edges.score[:] /= edges.score + damping[edges.item]
+        edges.score[:] *= np.repeat(rarity, edges.lengths)
+        return Similarities.of_columns(edges, len(degrees))
 
     def phrase(self, item: str) -> str:
         return f"also chosen by people who chose {item}"

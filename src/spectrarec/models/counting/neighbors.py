@@ -3,22 +3,27 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
+from spectrarec.data.shards import summed
 from spectrarec.jit import compiled, prefetch
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import Change, State
 from spectrarec.models.counting.anchors import Audiences, telling_anchors
-from spectrarec.models.counting.nearest import nearest_neighbors, product
+from spectrarec.models.counting.nearest import (
+    Similarities,
+    nearest_neighbors,
+    product,
+    with_unit_mean,
+)
 from spectrarec.models.counting.weights import (
     NEWEST_EVENTS,
     DecayOptions,
-    from_csr,
     weighted_events,
 )
 from spectrarec.options import option
@@ -27,9 +32,6 @@ from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import copy_item_features
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, unmark, weighted_sums
 from spectrarec.pipeline.selection import Scores
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 # Candidates come from the nearest neighbours of the newest events alone.
 _CANDIDATE_EVENTS = 60
@@ -52,17 +54,22 @@ class NeighborRecommender(Recommender[Config]):
     of_buyers: ClassVar[bool] = False  # whether only purchases make items neighbours
 
     @abstractmethod
-    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
-        """Two matrices whose product holds the similarity of every item to every item."""
+    def degrees(self, shard: EventLog) -> Floats:
+        """[items]: how busy each is. They are summed over all shards."""
+
+    @abstractmethod
+    def similarities(self, shard: EventLog, degrees: Floats) -> Similarities:
+        """What the shard's users add to the similarity of every item to every item."""
 
     @abstractmethod
     def phrase(self, item: str) -> str:
         """What it means to be a neighbour of this item."""
 
     def index(self, log: EventLog) -> None:
-        left, right = self.factors(log.newest_events(NEWEST_EVENTS))
-        found = nearest_neighbors(from_csr(left), from_csr(right), self.options.neighbors)
-        self.restore(log, found._asdict())
+        blank = type(self)(**self.options.model_dump())  # workers are sent no earlier table
+        degrees = summed(log, blank.degrees)
+        found = nearest_neighbors(log, self.options.neighbors, blank.similarities, degrees)
+        self.restore(log, with_unit_mean(found)._asdict())
 
     def carry_over(self, change: Change) -> None:
         if change.recount:
@@ -71,10 +78,13 @@ class NeighborRecommender(Recommender[Config]):
             self.restore(change.log, self.neighbors.padded(len(change.log.items))._asdict())
 
     def state(self) -> State:
-        return self.table.neighbors._asdict()
+        return {**self.table.neighbors._asdict(), "item_features": self.table.item_features}
 
     def restore(self, log: EventLog, state: State) -> None:
-        self._log, self.table = log, NeighborTable(log, ScoredLists(**state))
+        neighbors = ScoredLists(*(state[name] for name in ScoredLists._fields))
+        self._log, self.table = log, NeighborTable(log, neighbors)
+        if "item_features" in state:
+            self.table.item_features = state["item_features"]
 
     def memory_per_row(self, k: int) -> int:
         return 2 * min(len(self.log.items), self.options.neighbors * NEWEST_EVENTS)
@@ -181,7 +191,7 @@ class NeighborTable:
         """[items, 4]: how close an item's neighbours are, how busy, and how well they convert."""
         log = self.log
         events = log.item_events
-        converts = np.log((log.buyers + 1.5) / (events * log.buyers.sum() / len(log) + 1.5))
+        converts = np.log((log.buyers + 1.5) / (events * log.buyers.sum() / events.sum() + 1.5))
         values = np.stack([np.ones(len(events)), np.log1p(events), converts], 1, dtype=np.float32)
         total, *sums = weighted_sums(self.neighbors, values).T
         closeness = np.log([total + 0.1, self.top_similarity + 0.1])

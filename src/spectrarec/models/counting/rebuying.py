@@ -9,6 +9,7 @@ import numpy as np
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, Events
+from spectrarec.data.shards import summed
 from spectrarec.jit import compiled
 from spectrarec.pipeline.features import copy_item_features
 from spectrarec.pipeline.habits import habits_of
@@ -35,8 +36,8 @@ FEATURES = (
 
 def item_features(log: EventLog) -> Floats:
     """[items, features]. An item with few buyers is taken to be like the shop's others."""
-    sales, repeats, chances, totals = _count(
-        log.history.arrays, log.target_index, log.visit_pause, log.newest, len(log.items)
+    sales, repeats, chances, totals, by_period = summed(
+        log, _counts, log.visit_pause, *log.time_span
     )
 
     def ratio(part: Floats, whole: Floats) -> Floats:
@@ -44,7 +45,6 @@ def item_features(log: EventLog) -> Floats:
         relative: Floats = (part + _PRIOR_REPEATS) / (whole + _PRIOR_REPEATS / usual) / usual
         return relative
 
-    by_period = _by_period(log.history.arrays, log.target_index, *log.time_span, len(log.items))
     bought, bought_again, log_pauses = totals
     usual_pause = log_pauses.sum() / max(bought_again.sum(), 1)
     columns = [
@@ -55,6 +55,12 @@ def item_features(log: EventLog) -> Floats:
         np.exp((log_pauses + _PRIOR_REPEATS * usual_pause) / (bought_again + _PRIOR_REPEATS)),
     ]
     return np.stack(columns, 1, dtype=np.float32)
+
+
+def _counts(shard: EventLog, pause: int, oldest: int, newest: int) -> tuple[Floats, ...]:
+    events, target, items = shard.history.arrays, shard.target_index, len(shard.items)
+    by_period = _by_period(events, target, oldest, newest, items)
+    return *_count(events, target, pause, newest, items), by_period
 
 
 @compiled

@@ -11,6 +11,7 @@ from spectrarec.data.funnel import Funnel
 from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
+from spectrarec.models.contract import State
 from spectrarec.models.counting.own_events import fill, own_feature_names
 from spectrarec.models.counting.weights import DecayOptions
 from spectrarec.pipeline.constraints import Constraints
@@ -30,8 +31,14 @@ class Recent(Recommender[RecentOptions]):
     options_type = RecentOptions
 
     def index(self, log: EventLog) -> None:
-        super().index(log)
-        funnel, others = Funnel(log), log.behaviors[:-1]
+        self.restore(log, Funnel.of(log)._asdict())
+
+    def state(self) -> State:
+        return self._funnel._asdict()
+
+    def restore(self, log: EventLog, state: State) -> None:
+        funnel, others = Funnel(**state) if state else Funnel.of(log), log.behaviors[:-1]
+        self._log, self._funnel = log, funnel
         self.shop_rates, self.rates = funnel.rates, funnel.item_rates(prior_users=30)
         of_items = {
             **{f"item_users.{b}": 1 + n for b, n in zip(log.behaviors, funnel.users, strict=True)},

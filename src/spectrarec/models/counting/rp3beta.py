@@ -1,18 +1,16 @@
 """Item neighbours by a random walk from item to user to item (Paudel and others, 2016)."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
-from spectrarec.arrays import rows_of
+from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
+from spectrarec.models.counting.nearest import Similarities
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
+from spectrarec.models.counting.weights import item_degrees, touches
 from spectrarec.options import option
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
+from spectrarec.pipeline.lists import scale, transposed
 
 
 class RP3BetaOptions(NeighborOptions):
@@ -30,14 +28,15 @@ class RP3Beta(NeighborRecommender[RP3BetaOptions]):
     name = "rp3beta"
     options_type = RP3BetaOptions
 
-    def factors(self, log: EventLog) -> "tuple[csr_array, csr_array]":
-        edges = log.matrix()
-        users = np.bincount(edges.indices).astype(np.float32)[edges.indices]  # of an edge's item
-        items = np.diff(edges.indptr)  # of each user
-        edges.data = users**-self.options.alpha
-        to_users = edges.T.tocsr()
-        edges.data = users**-self.options.beta / items[rows_of(items)]
-        return to_users, edges
+    def degrees(self, shard: EventLog) -> Floats:
+        return item_degrees(shard, touches)
+
+    def similarities(self, shard: EventLog, degrees: Floats) -> Similarities:
+        edges, users = touches(shard), np.maximum(degrees, 1).astype(np.float32)
+        anyone = np.ones(len(shard.users), np.float32)
+        to_users = scale(transposed(edges, len(users)), users**-self.options.alpha, anyone)
+        each_item = 1 / np.maximum(edges.lengths, 1).astype(np.float32)
+        return Similarities.of(to_users, scale(edges, each_item, users**-self.options.beta))
 
     def candidates(self, context: Context, constraints: Constraints) -> None:
         """They would be `itemknn`'s again, so it only describes the others."""

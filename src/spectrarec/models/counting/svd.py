@@ -1,32 +1,34 @@
 """A low-rank filter of the user-item graph: similarity that reaches beyond shared users."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints, batches_within
+from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
-from spectrarec.jit import compiled
+from spectrarec.data.shards import added_up, by_shard, on_workers, summed, worker_count
+from spectrarec.jit import compiled, prefetch
 from spectrarec.models.contract import Change, State
 from spectrarec.models.counting.term_index import TermIndex
 from spectrarec.models.counting.weights import (
     NEWEST_EVENTS,
     DecayOptions,
     event_weight,
-    from_csr,
     interest,
-    normalized,
+    item_degrees,
+    normalized_edges,
 )
 from spectrarec.models.vectors import ItemVectors, VectorRecommender
 from spectrarec.options import option
 from spectrarec.pipeline.context import Context
-from spectrarec.pipeline.lists import ScoredLists, weighted_sums
-from spectrarec.threads import parallel_map, thread_limit
+from spectrarec.pipeline.lists import ScoredLists
+from spectrarec.threads import one_blas_thread, parallel_map
 
 _ITERATIONS = 4
 _FEW = 3  # events
-_EDGES_PER_BLOCK = 200_000
+_COLUMNS_PER_BLOCK = 32
 
 
 class SVDOptions(DecayOptions):
@@ -42,18 +44,23 @@ class SVD(VectorRecommender[SVDOptions]):
     options_type = SVDOptions
 
     def index(self, log: EventLog) -> None:
-        edges = normalized(interest(log))
-        of_users, of_items = from_csr(edges), from_csr(edges.T.tocsr())
+        degrees = summed(log, item_degrees, _all_interest)
+        edges = [*by_shard(log, _edges, degrees, on_disk=True)]
+        # A worker adds up its own shards, since each round sends all vectors there and back.
+        count = min(worker_count(log), len(edges))
+        tasks = [edges[number::count] for number in range(count)]
 
-        def smoothed(vectors: Floats) -> Floats:
-            return _multiply(of_items, _multiply(of_users, vectors))
+        def smoothed(vectors: Floats, times: int) -> Floats:
+            for _ in range(times):
+                vectors = added_up(on_workers(log, partial(_smoothed, vectors), tasks))
+            return vectors
 
         # Subspace iteration, from a fixed start.
         rng = np.random.default_rng(0)
         basis: Floats = rng.standard_normal((len(log.items), self.options.dim), np.float32)
         for _ in range(_ITERATIONS):
-            basis = _orthonormal(smoothed(smoothed(basis)))
-        found = ItemVectors(smoothed(basis))
+            basis = _orthonormal(smoothed(basis, 2))
+        found = ItemVectors(smoothed(basis, 1))
         if log.catalogue is not None:
             found = _with_content(log, found)
         # Longer vectors for items that sell, so that a dot product leans towards them.
@@ -107,18 +114,53 @@ def _with_content(log: EventLog, found: ItemVectors) -> ItemVectors:
     return ItemVectors(own * trust[:, None] + like.rows * ((1 - trust) / like.lengths)[:, None])
 
 
-def _multiply(matrix: ScoredLists, dense: Floats) -> Floats:
-    def block(rows: slice) -> Floats:
-        return weighted_sums(
-            matrix._replace(offsets=matrix.offsets[rows.start : rows.stop + 1]), dense
-        )
+def _all_interest(shard: EventLog) -> ScoredLists:
+    return interest(shard, len(shard))
 
-    return np.concatenate(parallel_map(block, batches_within(matrix.lengths + 1, _EDGES_PER_BLOCK)))
+
+def _edges(shard: EventLog, degrees: Floats) -> ScoredLists:
+    return normalized_edges(_all_interest(shard), degrees)
+
+
+def _smoothed(vectors: Floats, shards: list[ScoredLists]) -> Floats:
+    """[items, dim]: from the items to the shards' users, and back."""
+    out = np.empty_like(vectors)
+
+    def fill(start: int) -> None:
+        block = vectors[:, start : start + _COLUMNS_PER_BLOCK].copy()
+        total = np.zeros_like(block)
+        for edges in shards:
+            _add_round_trip(edges, block, total)
+        out[:, start : start + _COLUMNS_PER_BLOCK] = total
+
+    parallel_map(fill, range(0, vectors.shape[1], _COLUMNS_PER_BLOCK))
+    return out
+
+
+@compiled
+def _add_round_trip(edges: ScoredLists, vectors: Floats, out: Floats) -> None:
+    """out += edges.T @ edges @ vectors, without holding the users' vectors."""
+    dim = vectors.shape[1]
+    user = np.empty(dim, np.float32)
+    for row in range(len(edges.offsets) - 1):
+        user[:] = 0
+        for entry in range(edges.offsets[row], edges.offsets[row + 1]):
+            ahead = edges.item[min(entry + 8, len(edges.item) - 1)] * dim
+            for d in range(0, dim, 16):
+                prefetch(vectors, ahead + d)
+                prefetch(out, ahead + d)
+            vector, weight = vectors[edges.item[entry]], edges.score[entry]
+            for d in range(dim):
+                user[d] += weight * vector[d]
+        for entry in range(edges.offsets[row], edges.offsets[row + 1]):
+            total, weight = out[edges.item[entry]], edges.score[entry]
+            for d in range(dim):
+                total[d] += weight * user[d]
 
 
 def _orthonormal(columns: Floats) -> Floats:
     """Through the small Gram matrix, which is faster than QR and tolerates dependent columns."""
-    with thread_limit(1):  # BLAS's threads would spin on after so small a product
+    with one_blas_thread():  # BLAS's threads would spin on after so small a product
         values, vectors = np.linalg.eigh((columns.T @ columns).astype(np.float64))
         kept = values > 1e-6 * values.max()
         scale = kept / np.sqrt(np.where(kept, values, 1))

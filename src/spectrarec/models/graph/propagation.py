@@ -9,8 +9,7 @@ from scipy.sparse import csr_array
 from torch import Tensor
 from torch.nn import functional
 
-from spectrarec.arrays import Floats, Ints
-from spectrarec.models.counting.weights import normalized
+from spectrarec.arrays import Floats, Ints, inverse_root, rows_of
 
 _TINY = 1e-12
 _FEW_NODES = 0.2  # below this share, cutting rows out of a graph costs less than it saves
@@ -43,7 +42,7 @@ class Graph(Sparse):
 
     def __init__(self, edges: csr_array, device: torch.device | str) -> None:
         self.item_degrees = np.bincount(edges.indices, minlength=edges.shape[1])
-        of_users = normalized(edges)
+        of_users = _normalized(edges)
         of_items = of_users.T.tocsr()
         parts = (
             np.concatenate([of_users.data, of_items.data]),
@@ -71,6 +70,13 @@ class Graph(Sparse):
         """
         result: Tensor = _Propagation.apply(start, self, weights, unit_rows, nodes)  # type: ignore[no-untyped-call]
         return result
+
+
+def _normalized(edges: csr_array) -> csr_array:
+    """[users, items]: each edge divided by the roots of the degrees of its two ends."""
+    user_scale, item_scale = inverse_root(edges.sum(axis=1)), inverse_root(edges.sum(axis=0))
+    values = edges.data * user_scale[rows_of(np.diff(edges.indptr))] * item_scale[edges.indices]
+    return csr_array((values, edges.indices, edges.indptr), edges.shape)
 
 
 def layers(

@@ -12,6 +12,7 @@ import numpy as np
 
 from spectrarec.arrays import Mask, locate
 from spectrarec.data.events import EventLog
+from spectrarec.data.shards import NEVER, view_of
 from spectrarec.data.splits import Cut, cut_at, cut_last, cut_random, some_buyers
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.validation import Validation
@@ -40,6 +41,7 @@ class Fold:
     # Neural sources train once, so they take part only in folds whose labels they never saw.
     neural: bool = False
     horizon: Mask | None = None  # [events]: where one moment cuts the log, all purchases after it
+    before: int = NEVER  # a moment from which nobody's events are visible
 
 
 class Plan(NamedTuple):
@@ -59,12 +61,13 @@ def plan_folds(
     share = _MOST_HELD if ordered else _MOST_HELD_AT_RANDOM
     most_buyers = min(most_held, int(share * log.is_target[earlier].sum()) + 1)
     events = _EVENTS_IN_ALL_FOLDS if log.timed else _EVENTS_IN_RANDOM_FOLDS
-    most = int(np.clip(round(events / len(log)), 1, _MOST_FOLDS))
+    most = int(np.clip(round(events / len(view_of(log).log)), 1, _MOST_FOLDS))
     by_user = (
         _leave_last_out(log, earlier, earlier, most_buyers, rng)
         if ordered
         else _leave_one_out(log, earlier, most_buyers, rng)
     )
+    by_user = (replace(fold, before=validation.cut.before) for fold in by_user)
     by_time = _time_splits(log, earlier, horizon) if horizon else iter(())
     latest = [replace(_fold(validation.cut, validation.at), neural=True)]
     if validation.by_time:
@@ -105,7 +108,8 @@ def _fold(cut: Cut, at: str | None) -> Fold:
     log = cut.log
     held = HeldOut.of(log, cut.held_out)
     seen = np.bincount(log.history.row[cut.keeps], minlength=len(log.users)) > 0
-    return Fold(cut.keeps, replace(held.take(seen[held.users]), at=at), np.zeros_like(seen))
+    held = replace(held.take(seen[held.users]), at=at)
+    return Fold(cut.keeps, held, np.zeros_like(seen), before=cut.before)
 
 
 def _leave_last_out(
@@ -140,5 +144,6 @@ def _time_splits(log: EventLog, earlier: Mask, horizon: int) -> Iterator[Fold]:
         if end - horizon < log.time_span[0]:
             return
         cut = cut_at(log, end - horizon + 1, until=end)
-        if len((fold := _fold(Cut(log, cut.keeps & earlier, cut.holds & earlier), None)).held):
-            yield replace(fold, horizon=cut.holds & earlier)
+        cut = replace(cut, keeps=cut.keeps & earlier, holds=cut.holds & earlier)
+        if len((fold := _fold(cut, None)).held):
+            yield replace(fold, horizon=cut.holds)

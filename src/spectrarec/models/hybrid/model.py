@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from spectrarec.arrays import Floats
+from spectrarec.arrays import Floats, part_of
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError, ModelFolderError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.audience.model import Audience
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import Change, Model, State, part_of
+from spectrarec.models.contract import Change, Model, State
 from spectrarec.models.hybrid.fusion import fused
 from spectrarec.models.hybrid.options import HybridOptions
 from spectrarec.models.registry import create

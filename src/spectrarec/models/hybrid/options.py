@@ -64,7 +64,7 @@ class HybridOptions(LoopOptions):
         DEFAULT_SOURCES,
         "The models that give candidates and features. Those that need timestamps are passed "
         "over in a log without any, `content` without a catalogue, `rp3beta` where `nextitem` is "
-        "used, and `buy-again` where nobody rebuys.",
+        "used, `buy-again` where nobody rebuys, and `spectramb` beyond `sample_events`.",
         min_length=1,
     )
     source_options: dict[str, dict[str, Any]] = option(
@@ -85,6 +85,12 @@ class HybridOptions(LoopOptions):
     )
     examples: int = option(
         30_000, "Hold out purchases until the ranker has about this many lists to learn from.", ge=1
+    )
+    sample_events: int = option(
+        2_500_000,
+        "In a larger log, the ranker and the neural sources learn from a sample of users with "
+        "about this many events. The other sources count all.",
+        ge=1000,
     )
     list_size: int | None = option(
         None,
@@ -137,6 +143,8 @@ class HybridOptions(LoopOptions):
             "buy-again": not (log.repeats.common or log.lists_repeats) and len(sources) > 1,
             # A third table of neighbours pays for its time, but a fourth does not.
             "rp3beta": ordered and "nextitem" in self.sources,
+            # The graph of a sample of the users adds nothing to the counts of all.
+            "spectramb": log.shop is not None and {*DEFAULT_SOURCES} <= {*self.sources},
         }
         return [s for s in sources if s.name in self.source_options or not idle.get(s.name)]
 

@@ -1,5 +1,7 @@
 """The order of training for the hybrid model: neural sources, the ranker, and then all events."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -7,12 +9,14 @@ import numpy as np
 from spectrarec.arrays import Mask
 from spectrarec.data.events import EventLog
 from spectrarec.data.pairs import Pairs
+from spectrarec.data.sample import Sample
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.evaluation.statistics import FEWEST_USERS
 from spectrarec.models.audience.trainer import AudienceTrainer
 from spectrarec.models.contract import Model
 from spectrarec.models.hybrid.examples import ExampleBuilder
 from spectrarec.models.hybrid.folds import plan_folds
+from spectrarec.models.hybrid.indexing import indexed, source_for
 from spectrarec.models.hybrid.model import Hybrid
 from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective, train_ranker
 from spectrarec.models.hybrid.shrinkage import shrunk
@@ -26,7 +30,6 @@ from spectrarec.training.run import Epoch, Run
 
 _STOPPING_USERS = 4000
 _STOPPING_SHARE = 0.15  # of the users: their lists stop the ranker early before they train it
-_LATEST_SHARE = 0.25  # of `examples`: the most lists from each of the latest folds
 _FEWEST_LISTS = 150
 _LAST_EPOCHS = 2
 _MOSTLY_TOUCHED = 0.4
@@ -35,24 +38,26 @@ _MOSTLY_TOUCHED = 0.4
 class HybridTrainer:
     builder: ExampleBuilder
     network: RankerNetwork
+    room: TrainingSet  # all lists are written into it, so that none is held twice
 
     def __init__(self, model: Hybrid, log: EventLog, valid: HeldOut | None, run: Run) -> None:
         self.model, self.log, self.valid, self.run = model, log, valid, run
         self.options = options = model.options
         # Folds are cut from the whole log, so a purchase is visible until it is returned.
-        whole, feedback = log.whole, log.feedback
+        sample = Sample.of(log.whole, options.sample_events, run.rng("sample"))
+        self.sample, whole, feedback = sample.log, sample.log, log.feedback
         if not (telling := feedback.interest | feedback.negative).all():
-            whole = whole.select(telling[whole.history.behavior])
+            whole = whole.seen(telling[whole.history.behavior])
         self.validation = Validation.of(whole, run.horizon, run.rng("figures"))
         self.plan = plan_folds(self.validation, run.horizon, 2 * options.examples, run.rng("folds"))
         mostly_touched = self._touched_share() >= _MOSTLY_TOUCHED
         # More candidates cost time, and pay only where people buy what they have not touched.
         model.quota = options.candidates or (25 if mostly_touched else 50)
-        self.sources = options.sources_for(log, mostly_touched)
+        self.sources = options.sources_for(self.sample.net, mostly_touched)
         for source in self.sources:
             source.device = run.device
         self.carts = CartTrainer(run.within("together"))
-        self.audience = AudienceTrainer(run.within("audience"), run.horizon or 0)
+        self.audience = AudienceTrainer(run.within("audience"), run.horizon or 0, sample.even)
 
     def train(self) -> None:
         if (examples := self._training_set()) is None:
@@ -64,10 +69,15 @@ class HybridTrainer:
         curve = self._train_ranker(
             "ranker", self._objective(examples, ~apart), self._objective(examples, apart)
         )
-        examples = TrainingSet.join([examples, *self._validate(examples)])
-        sources = self._fine_tuned_sources()
-        self.model.assemble(self.log, sources, None)
-        curve += self._train_on_all(examples)
+        counting = [s for s in self.sources if not isinstance(s, NeuralRecommender)]
+        counted = indexed(lambda: self.log, counting, self.log)
+        self._validate(examples)
+        examples = self.room.filled(len(examples), self._latest_lists())
+        if self.valid is None:  # the sources are not needed yet, and may still be counting
+            curve += self._train_on_all(examples)
+        self.model.assemble(self.log, self._on_all_events(counted()), None)
+        if self.valid is not None:
+            curve += self._train_on_all(examples)
         self.model.ranker = self._ranker(examples)
         self.model.curve = [epoch for source in self.sources for epoch in source.curve] + curve
         self._train_other_placements()
@@ -89,7 +99,7 @@ class HybridTrainer:
         if not by_user or sum(len(fold.held) for fold in by_user + by_time) < _FEWEST_LISTS:
             return None
         share = min(_STOPPING_SHARE, _STOPPING_USERS / len(by_user[0].held))
-        stopping = self.run.rng("validation").random(len(self.log.users)) < share
+        stopping = self.run.rng("validation").random(len(self.sample.users)) < share
         self._train_neural_sources(stopping)
         self.builder = ExampleBuilder(
             self.model,
@@ -100,9 +110,10 @@ class HybridTrainer:
             self.run.rng("lists"),
             self._draw_for_other_placements,
         )
-        if not (parts := [*self.builder.from_folds()]):
+        if (first := next(parts := self.builder.from_folds(), None)) is None:
             return None
-        examples = TrainingSet.join(parts)
+        self.room = first.with_room(self.builder.most_lists)
+        examples = self.room.filled(0, chain([first], parts))
         return examples if (~stopping[examples.users.numpy()]).sum() >= _FEWEST_LISTS else None
 
     def _touched_share(self) -> float:
@@ -121,7 +132,7 @@ class HybridTrainer:
         rules: list[Model[Any]] = [create(name) for name in names]
         best, visible, valid = rules[0], self.log, self.valid
         if valid is None and (folds := self.plan.by_user):
-            visible = self.validation.cut.log.select(folds[0].visible).net
+            visible = self.validation.cut.log.seen(folds[0].visible, folds[0].before).net
             valid = folds[0].held.listable(visible)
         if valid is not None and len(valid) >= FEWEST_USERS // 3:
             for rule in rules:
@@ -142,6 +153,8 @@ class HybridTrainer:
 
     def _train_neural_sources(self, stopping: Mask) -> None:
         """Once, on the events that are visible in every fold in which they take part."""
+        if not any(isinstance(source, NeuralRecommender) for source in self.sources):
+            return
         folds = [fold for kind in self.plan for fold in kind if fold.neural]
         keep = np.logical_and.reduce([fold.visible for fold in folds])
         visible = self.validation.cut.log.select(keep).net
@@ -157,17 +170,17 @@ class HybridTrainer:
                 valid = held if len(held) >= FEWEST_USERS else None
                 source.train_from_scratch(visible, valid, self.run.within(source.name))
 
-    def _validate(self, examples: TrainingSet) -> list[TrainingSet]:
-        """Take the figures, and only then draw lists from the purchases that gave them."""
+    def _validate(self, examples: TrainingSet) -> None:
+        """Before any list is drawn from the purchases that give the figures."""
         if self.validation.parts:
             model = self.builder.model_of(self.plan.latest[0])
             model.ranker = self._ranker(examples)
             self.model.validation = self.validation.figures(model, model.sources)
-        most = _LATEST_SHARE * self.options.examples
-        parts = [part for fold in self.plan.latest for part in self.builder.take([fold], most)]
-        for part in parts:
+
+    def _latest_lists(self) -> Iterator[TrainingSet]:
+        for part in self.builder.from_latest():
             self.network.standardize(part.features)
-        return parts
+            yield part
 
     def _train_on_all(self, examples: TrainingSet) -> list[Epoch]:
         """Briefly; or for as long as it helps on the caller's validation purchases."""
@@ -183,10 +196,14 @@ class HybridTrainer:
             stage, objective, self._objective(lists), patience=1, learning_rate=rate
         )
 
-    def _fine_tuned_sources(self) -> list[Model[Any]]:
+    def _on_all_events(self, counted: list[Model[Any]]) -> list[Model[Any]]:
+        """All sources in order: those that have `counted` them, and the others fine-tuned."""
+        done = {source.name: source for source in counted}
         for source in self.sources:
-            source.fine_tune(self.log, self.run.within(f"{source.name} on all events"))
-        return [source.as_source() for source in self.sources]
+            if source.name not in done:
+                source.fine_tune(self.sample.net, self.run.within(f"{source.name} on all events"))
+                done[source.name] = source_for(source, self.log)
+        return [done[source.name] for source in self.sources]
 
     def _ranker(self, examples: TrainingSet) -> Ranker:
         names = self.builder.feature_names

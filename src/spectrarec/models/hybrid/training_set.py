@@ -3,7 +3,7 @@
 Each list is a sample of one size from a user's candidates, so that a batch is one dense block.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -64,6 +64,19 @@ class TrainingSet:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         return cls(*(torch.cat([getattr(part, f.name) for part in parts]) for f in fields(cls)))
+
+    def with_room(self, lists: int) -> Self:
+        """An unfilled set of so many such lists. Its pages take no memory until they are filled."""
+        columns = (getattr(self, f.name) for f in fields(self))
+        return type(self)(*(column.new_empty(lists, *column.shape[1:]) for column in columns))
+
+    def filled(self, start: int, parts: Iterable[Self]) -> Self:
+        """Its first `start` lists and then the parts, which are written into it."""
+        for part in parts:
+            for f in fields(self):
+                getattr(self, f.name)[start : start + len(part)] = getattr(part, f.name)
+            start += len(part)
+        return type(self)(*(getattr(self, f.name)[:start] for f in fields(self)))
 
     def __len__(self) -> int:
         return len(self.users)

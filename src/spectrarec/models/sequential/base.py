@@ -29,7 +29,7 @@ _FEWEST_REPEATS = 0.01
 
 
 class SequenceRecommender(NeuralRecommender[Config, Encoder]):
-    needs_time = True
+    needs_time = shares_batches = True
     objective_type = SequenceObjective
 
     @abstractmethod

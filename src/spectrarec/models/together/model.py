@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from spectrarec.arrays import Floats
+from spectrarec.arrays import Floats, part_of
 from spectrarec.data.histories import Histories
-from spectrarec.models.contract import Model, State, part_of
+from spectrarec.models.contract import Model, State
 from spectrarec.models.together.same_order import SameOrder
 from spectrarec.options import Options
 from spectrarec.pipeline.candidates import OWN_EVENTS, retrieve

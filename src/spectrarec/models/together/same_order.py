@@ -1,19 +1,31 @@
 """Items that are in the same orders as those of the cart."""
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints
+from spectrarec.data.counts import sampled_times
 from spectrarec.data.events import EventLog
+from spectrarec.data.shards import summed
 from spectrarec.jit import compiled
 from spectrarec.models.contract import Change, Model, State
-from spectrarec.models.counting.nearest import largest_products, product
-from spectrarec.models.together.baskets import baskets_of
+from spectrarec.models.counting.nearest import Similarities, nearest_neighbors, product
+from spectrarec.models.together.baskets import baskets_of, checkout_pause, has_orders
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
-from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, transposed, unmark
+from spectrarec.pipeline.lists import (
+    ItemLists,
+    ScoredLists,
+    column_sums,
+    mark,
+    row_of,
+    transposed,
+    unmark,
+)
 from spectrarec.pipeline.reasons import is_purchase
 from spectrarec.pipeline.selection import Scores
 
@@ -34,24 +46,19 @@ class SameOrder(Model[Options]):
     name = "same-order"
 
     def index(self, log: EventLog) -> None:
-        baskets, items = baskets_of(log), len(log.items)
-        sizes, row = baskets.items.lengths, baskets.items.row
-        later = 1 - np.sort(baskets.time).searchsorted(baskets.time, "right") / max(len(sizes), 1)
-        state = {"are_orders": np.array([baskets.are_orders])}
+        pause = checkout_pause(log) if has_orders(log) else None
+        times, _ = sampled_times(log, partial(_basket_times, pause))
+        state: dict[str, Any] = {"are_orders": np.array([pause is not None])}
         for name, half_life in _HALF_LIVES.items():
-            recency = np.exp2(-later / half_life) if baskets.are_orders else np.ones(len(sizes))
-            weight = (recency * sizes**-_SIZE_POWER).astype(np.float32)
-            used = ((recency > _LEAST_WEIGHT) & (sizes > 1) & (sizes <= _LARGEST_BASKET))[row]
-            weighted = ScoredLists(*baskets.items, weight[row]).select(used)
-            counts = np.bincount(weighted.item, weighted.score, items).astype(np.float32) + 1
-            discounted = weighted._replace(score=counts[weighted.item] ** -_POPULARITY_POWER)
-            table = largest_products(transposed(weighted, items), discounted, _NEIGHBORS)
-            arrays = {**table._asdict(), "counts": counts, "total": weighted.score.sum()[None]}
+            weighting = pause, times, half_life if pause is not None else np.inf
+            sums, pairs = summed(log, _item_sums, *weighting)
+            counts, total = sums.astype(np.float32) + 1, sums.sum()
+            table = nearest_neighbors(log, _NEIGHBORS, _shared_baskets, counts, *weighting)
+            arrays = {**table._asdict(), "counts": counts, "total": total[None]}
             state |= {f"{name}.{part}": array for part, array in arrays.items()}
             # Times two items' counts, this is what they would share by chance.
-            pairs = weighted.score @ (sizes[weighted.row] - 1)
-            state.setdefault("chance", (pairs / (weighted.score.sum() + 1) ** 2)[None])
-            if not (baskets.are_orders and log.timed):
+            state.setdefault("chance", (pairs / (total + 1) ** 2)[None])
+            if pause is None or not log.timed:
                 break
         self.restore(log, state)
 
@@ -86,10 +93,10 @@ class SameOrder(Model[Options]):
         return 20 * _NEIGHBORS
 
     def score(self, context: Context) -> Scores:
-        return self._summed(context, "long")
+        return self._summed(context)
 
     def candidates(self, context: Context, constraints: Constraints) -> Scores:
-        return self._summed(context, "long")
+        return self._summed(context)
 
     @property
     def feature_names(self) -> Sequence[str]:
@@ -114,11 +121,39 @@ class SameOrder(Model[Options]):
         names = self.log.item_names
         return [f"{phrase} {names[own]}" if own >= 0 else None for own in anchors]
 
-    def _summed(self, context: Context, name: str) -> ScoredLists:
+    def _summed(self, context: Context) -> ScoredLists:
         assert context.cart is not None
-        table, counts = self.tables[name]
+        table, counts = self.tables["long"]
         cart = ScoredLists(*context.cart, counts[context.cart.item] ** np.float32(-0.75))
         return product(cart, table, len(counts), _NEIGHBORS, context.marks)
+
+
+def _basket_times(pause: int | None, shard: EventLog) -> Ints:
+    return baskets_of(shard, pause).time
+
+
+def _weighted(shard: EventLog, pause: int | None, times: Ints, half_life: float) -> ScoredLists:
+    """[baskets, items]. `times` is an ascending sample of those of the shop's baskets."""
+    baskets = baskets_of(shard, pause)
+    sizes, row = baskets.items.lengths, baskets.items.row
+    later = 1 - times.searchsorted(baskets.time, "right") / max(len(times), 1)
+    recency = np.exp2(-later / half_life)
+    weight = (recency * sizes**-_SIZE_POWER).astype(np.float32)
+    used = (recency > _LEAST_WEIGHT) & (sizes > 1) & (sizes <= _LARGEST_BASKET)
+    return ScoredLists(*baskets.items, weight[row]).select(used[row])
+
+
+def _item_sums(shard: EventLog, *weighting: Any) -> tuple[Floats, float]:
+    """[items]: their weighted baskets; and the weighted number of pairs in all baskets."""
+    weighted = _weighted(shard, *weighting)
+    pairs = weighted.score @ (weighted.lengths[weighted.row] - 1)
+    return column_sums(weighted, len(shard.items)), float(pairs)
+
+
+def _shared_baskets(shard: EventLog, counts: Floats, *weighting: Any) -> Similarities:
+    weighted = _weighted(shard, *weighting)
+    discounted = weighted._replace(score=counts[weighted.item] ** -_POPULARITY_POWER)
+    return Similarities.of(transposed(weighted, len(counts)), discounted)
 
 
 @compiled

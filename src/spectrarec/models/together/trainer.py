@@ -9,7 +9,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.models.contract import Model
 from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective, train_ranker
 from spectrarec.models.hybrid.training_set import TrainingSet
-from spectrarec.models.together.baskets import Baskets, baskets_of
+from spectrarec.models.together.baskets import Baskets, baskets_of, checkout_pause, has_orders
 from spectrarec.models.together.model import Together
 from spectrarec.pipeline.answer import answer, blocks
 from spectrarec.pipeline.constraints import Constraints
@@ -44,9 +44,9 @@ class CartTrainer:
 
     def add(self, model: Model[Any], sources: list[Model[Any]], later: EventLog) -> None:
         """Lists from the purchases in `later`, none of which `model` or its sources have seen."""
-        baskets = baskets_of(later)
+        baskets = baskets_of(later, checkout_pause(later))
         orders = np.flatnonzero(baskets.items.lengths > 1)
-        if not (baskets.are_orders and len(orders)):
+        if not (len(orders) and has_orders(later)):
             return
         if not (together := Together(model, None, sources)).same_order.are_orders:
             return
