@@ -12,8 +12,13 @@ from spectrarec.models.counting.weights import interest
 PEERS = ("implicit-als", "implicit-bm25")
 
 
+def weights_of(log):
+    offsets, item, weight = interest(log)
+    return csr_matrix((weight, item, offsets), (len(log.users), len(log.items))).sorted_indices()
+
+
 def fit_peer(name, log, seed=0, dim=128):
-    weights = csr_matrix(interest(log))
+    weights = weights_of(log)
     with threadpool_limits(1, "blas"):  # as implicit advises
         if name == "implicit-als":
             model = AlternatingLeastSquares(dim, regularization=10, alpha=10, random_state=seed)
@@ -29,7 +34,7 @@ def peer_lists(model, log, k=10):
         # It scores from the very matrix that it would filter by, so purchases go afterwards.
         depth = k + min(int(np.diff(bought.indptr).max()), 300)
         items, _ = model.recommend(
-            users, csr_matrix(interest(log)).astype(float), depth, filter_already_liked_items=False
+            users, weights_of(log).astype(float), depth, filter_already_liked_items=False
         )
     else:
         items, _ = model.recommend(users, bought, k)

@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from spectrarec.errors import ClusterError as ClusterError
 from spectrarec.errors import DataWarning as DataWarning
 from spectrarec.errors import InputError as InputError
 from spectrarec.errors import MigrationWarning as MigrationWarning

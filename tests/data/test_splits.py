@@ -93,5 +93,5 @@ def test_the_simulated_shop_is_seeded_and_labelled(shop):
 
 
 def test_noise_lowers_the_conversion_of_views():
-    calm, noisy = (Funnel(sr.simulate_shop(200, noise=noise)).rates[0] for noise in (0, 0.7))
+    calm, noisy = (Funnel.of(sr.simulate_shop(200, noise=noise)).rates[0] for noise in (0, 0.7))
     assert noisy < calm / 2

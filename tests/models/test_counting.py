@@ -3,18 +3,20 @@ import pytest
 from scipy.sparse import csr_array
 
 import spectrarec as sr
-from spectrarec.models.counting.nearest import nearest_neighbors
-from spectrarec.models.counting.weights import from_csr
+from spectrarec.models.counting.nearest import Similarities, largest
+from spectrarec.pipeline.lists import ScoredLists
 from tests.support import listed, log_of
 
 
 def test_neighbours_are_the_largest_entries_off_the_diagonal():
     matrix = np.random.default_rng(0).random((40, 30), np.float32)
-    found = nearest_neighbors(from_csr(csr_array(matrix.T)), from_csr(csr_array(matrix)), 4)
+    sparse = csr_array(matrix)
+    edges = ScoredLists.of(sparse.indptr, sparse.indices, sparse.data)
+    found = largest(Similarities.of_columns(edges, 30), 4, 30)
     plain = matrix.T @ matrix * (1 - np.eye(30))
     assert (found.item.reshape(30, 4) == np.argsort(-plain, axis=1)[:, :4]).all()
     best = -np.sort(-plain, axis=1)[:, :4]
-    assert found.score.reshape(30, 4) == pytest.approx(best / best.mean(), rel=1e-5)
+    assert found.score.reshape(30, 4) == pytest.approx(best, rel=1e-5)
 
 
 def test_recent_orders_by_behaviour_and_recency():

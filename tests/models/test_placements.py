@@ -9,7 +9,7 @@ import spectrarec as sr
 from spectrarec.data.histories import DAY
 from spectrarec.data.splits import cut_at
 from spectrarec.errors import DataWarning, InputError
-from spectrarec.models.together.baskets import baskets_of
+from spectrarec.models.together.baskets import baskets_of, checkout_pause, has_orders
 from spectrarec.pipeline.lists import ItemLists
 from tests.support import boutique, context_of, listed, log_of, on_days, quick, untimed
 
@@ -60,7 +60,7 @@ def test_a_best_seller_is_not_similar_to_everything():
 
 def test_baskets_are_orders_then_moments_then_users():
     def baskets(log):
-        lists = baskets_of(log).items
+        lists = baskets_of(log, checkout_pause(log) if has_orders(log) else None).items
         names = np.split(np.array(log.items.text)[lists.item], lists.offsets[1:-1])
         return sorted("".join(sorted(each)) for each in names)
 

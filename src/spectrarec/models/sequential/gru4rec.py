@@ -19,6 +19,7 @@ class Recurrence(nn.Module):
         self.gru = nn.GRU(dim, dim, batch_first=True)
 
     def forward(self, states: Tensor, last_only: bool) -> Tensor:
+        self.gru.flatten_parameters()  # for cuDNN, after averaged weights were swapped in
         mixed: Tensor = self.gru(states)[0]
         return mixed[:, -1:] if last_only else mixed
 
