@@ -10,7 +10,7 @@ import torch
 from polars.testing import assert_frame_equal
 
 import spectrarec as sr
-from spectrarec.cluster.connection import LOCAL_ENVIRONMENT, Cluster
+from spectrarec.cluster.connection import LOCAL_ENVIRONMENT
 from spectrarec.cluster.lists import tables_from
 from spectrarec.environment import environment
 from spectrarec.errors import ClusterError, InputError

@@ -78,7 +78,8 @@ def test_an_update_merges_as_on_one_machine(workers, orders):
     sharded = Update.of(workers.holding(log), *given, merged_by_shards)
     whole = Update.of(log, *given)
     assert sharded.counts == whole.counts
-    assert whole.counts["new_users"] and whole.counts["known_events"]
+    assert whole.counts["new_users"]
+    assert whole.counts["known_events"]
     assert_same_events(sharded.log, whole.log)
 
 

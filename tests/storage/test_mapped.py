@@ -76,7 +76,8 @@ def test_a_large_file_is_checked_once_it_was_touched(stocked, saved, tmp_path):
 @pytest.mark.parametrize("suffix", ["csv", "json", "parquet"])
 def test_lists_written_in_parts_equal_those_written_at_once(cli, saved, monkeypatch, suffix):
     def written(name):
-        assert not cli("recommend", saved, "--explain", "--out", path := saved.parent / name).failed
+        path = saved.parent / name
+        assert not cli("recommend", saved, "--explain", "--out", path).failed
         return pl.read_parquet(path) if suffix == "parquet" else path.read_text()
 
     whole = written(f"whole.{suffix}")
