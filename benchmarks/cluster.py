@@ -1,42 +1,82 @@
-"""What a second core buys as a Ray worker, and as a thread. Whole commands on a simulated shop."""
+"""The default model on a local Ray, beside one process with one thread. Whole commands."""
 
+import argparse
+import json
 import tempfile
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
-import spectrarec as sr
-from benchmarks.common import COMMAND, header, row, run
+import polars as pl
+import psutil
 
+from benchmarks.common import COMMAND, header, row, run
+from benchmarks.scale import SHOPS, events_of
+
+RAY = ["--threads", 1, "--workers", 2]
 WAYS = {
-    "One thread, s": ["--threads", 1],
-    "Two threads, s": ["--threads", 2],
-    "Two workers, s": ["--threads", 1, "--workers", 2],
+    "One thread": (["--threads", 1], []),
+    "Two workers": (RAY, ["--shards", 8]),
+    "Two workers, one killed": (RAY, ["--shards", 8]),
 }
+SECONDS_TO_LIVE = 45
+
+
+def watched(command, kill=False):
+    """Seconds, the peak GiB of the command's own process and of any other, and the output."""
+    peaks, done, started = {}, threading.Event(), time.monotonic()
+
+    def watch():
+        nonlocal kill
+        while not done.wait(0.5):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error, OSError, IndexError):
+                    status = Path(f"/proc/{process.pid}/status").read_text()
+                    peak = int(status.split("VmHWM:")[1].split()[0]) / 2**20
+                    peaks[process.ppid() == psutil.Process().pid, process.pid] = peak
+                    due = kill and time.monotonic() - started > SECONDS_TO_LIVE
+                    if due and process.name().startswith("ray::_run"):
+                        process.kill()
+                        kill = False
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        seconds, _, output = run(command)
+    finally:
+        done.set()
+        watcher.join()
+    assert not kill, "the job ended before a worker was killed"
+    own, others = ([p for (is_own, _), p in peaks.items() if is_own == side] for side in (1, 0))
+    return seconds, max(own), max(others, default=0), output
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shop", choices=SHOPS, default="20m")
+    parser.add_argument("--way", action="append", choices=WAYS)
+    parser.add_argument("--keep", type=Path, help="a folder for the events")
+    given = parser.parse_args()
+    memory = "Driver GiB", "Worker GiB"
+    header("", "`train` s", *memory, "`recommend` s", *memory, "Validation NDCG@10", "Lists")
     with tempfile.TemporaryDirectory() as scratch:
-        events, model = Path(scratch) / "events.parquet", Path(scratch) / "model"
-        sr.simulate_shop(25_000, 10_000).to_frame().write_parquet(events)
-        short = ["--set", "epochs=4", "--set", "patience=4"]
-        train = ["train", events, "--out", model, *short]
-        lists = Path(scratch) / "lists.parquet"
-        commands = {
-            "`train`, `pdb4rec`": [*train, "--model", "pdb4rec", "--set", "most_steps=100"],
-            "`train`, `spectramb`": [*train, "--model", "spectramb"],
-            # A worker that held half of the columns could at best be as fast as this.
-            "the same at half the width": [*train, "--model", "spectramb", "--set", "dim=64"],
-            "`compare`, 4 runs": ["compare", events, "--model", "lightgcn", "--seeds", 4, *short],
-            "`recommend`, `hybrid`": ["recommend", model, "--out", lists],
-        }
-        header("Command", *WAYS)
-        for label, command in commands.items():
-            if command[0] == "recommend":
-                run([*COMMAND, "train", events, "--out", model, "--set", "preset=fast", *short])
-            seconds = []
-            for way in WAYS.values():
-                with tempfile.TemporaryDirectory() as no_kept_runs:
-                    seconds.append(run([*COMMAND, *command, *way], cwd=no_kept_runs)[0])
-            row(label, *(f"{each:.0f}" for each in seconds))
+        events = events_of(given.shop, given.keep or Path(scratch))
+        for number, name in enumerate(given.way or WAYS):
+            (flags, shards), model = WAYS[name], Path(scratch) / str(number)
+            command = [*COMMAND, "train", events, "--out", model, "--json", *flags, *shards]
+            train = watched(command, "killed" in name)
+            out = Path(scratch) / "lists.parquet"
+            lists = watched([*COMMAND, "recommend", model, "--out", out, *flags])
+            row(
+                name,
+                *(
+                    each
+                    for seconds, driver, worker, _ in (train, lists)
+                    for each in (f"{seconds:.0f}", f"{driver:.2f}", f"{worker:.2f}")
+                ),
+                f"{json.loads(train[3])['validation']['ndcg@10']['hybrid']:.4f}",
+                f"{pl.read_parquet(out).hash_rows().sum() % 16**6:06x}",  # equal for equal lists
+            )
 
 
 if __name__ == "__main__":

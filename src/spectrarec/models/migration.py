@@ -27,7 +27,7 @@ def open_format_1(
             state[f"{prefix}offsets"] = offsets_of((item >= 0).sum(1))
             state[f"{prefix}item"], state[f"{prefix}score"] = item[item >= 0], weight[item >= 0]
     if "sources" in manifest:
-        manifest = {**manifest, "quota": 0, "features": []}
+        manifest = {**manifest, "quota": [0, 0], "features": []}
     return kind.from_saved(replace(saved, manifest=manifest, state=state), device)
 
 

@@ -105,8 +105,8 @@ def _score_best_sellers(
     out, vectors = allocate(rows, rows * count), np.ascontiguousarray(users[:, 0])
     out.score[:] = 0
     scores, chosen = out.score.reshape(rows, count), out.item.reshape(rows, count)
+    add_product(vectors, columns, scores)
     for row, own_filter in enumerate(filters):
-        add_product(vectors[row : row + 1], columns, scores[row : row + 1])
         out.offsets[row + 1], spare = (row + 1) * count, count
         for column in range(count):
             chosen[row, column] = best_sellers[column]

@@ -1,7 +1,7 @@
 """The first stage: a few hundred candidates for each row, from all sources."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from spectrarec.arrays import Ints
 from spectrarec.data.histories import Events
@@ -14,13 +14,20 @@ from spectrarec.pipeline.selection import Scores, as_lists, best_of, require_fin
 OWN_EVENTS = 250  # the items of this many of a user's newest events are always candidates
 
 
+class Quota(NamedTuple):
+    """The candidates that each source adds to a row: fewer for a short history."""
+
+    most: int
+    per_item: int  # for each of the user's own items, and once more
+
+
 class CandidateSource(Protocol):
     def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
         """Scores that include its best items within the constraints; None if it adds none."""
 
 
-def retrieve(sources: Sequence[CandidateSource], context: Context, quota: int) -> ItemLists:
-    """The user's own items, and `quota` others from each source, or K if that is more.
+def retrieve(sources: Sequence[CandidateSource], context: Context, quota: Quota) -> ItemLists:
+    """The user's own items, and a `quota` of others from each source, or K if that is more.
 
     Own items are candidates whatever the constraints say, because the ranker scores each
     candidate relative to the rest. The others are only ever items that may be listed. Where
@@ -39,12 +46,13 @@ def retrieve(sources: Sequence[CandidateSource], context: Context, quota: int) -
 
 @compiled
 def _own_items(
-    events: Events, constraints: Constraints, quota: int, marks: Ints
+    events: Events, constraints: Constraints, quota: Quota, marks: Ints
 ) -> tuple[ItemLists, Constraints]:
     """With the constraints for the other candidates."""
     own, k = items_with(events, None, OWN_EVENTS, marks), constraints.k.copy()
     for row in range(len(k)):
-        k[row] = max(k[row], quota)
+        items = own.offsets[row + 1] - own.offsets[row]
+        k[row] = max(k[row], min(quota.most, quota.per_item * (items + 1)))
     return own, excluding(constraints, own, k, marks)
 
 

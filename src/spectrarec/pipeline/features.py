@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints
-from spectrarec.jit import compiled
+from spectrarec.jit import compiled, prefetch
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists
 
@@ -43,6 +43,8 @@ def compute_features(
 @compiled
 def copy_item_features(table: Floats, items: Ints, out: Floats) -> None:
     """From a table of [items, features] to `out`, [features, candidates]."""
-    for feature in range(table.shape[1]):
-        for candidate, item in enumerate(items):
+    for item in items:
+        prefetch(table, item * table.shape[1])
+    for candidate, item in enumerate(items):
+        for feature in range(table.shape[1]):
             out[feature, candidate] = table[item, feature]

@@ -15,7 +15,8 @@ from spectrarec.jit import compiled
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
 
 CLIP = 10  # standard deviations
-_LANES = 16  # rows are padded to a multiple of this, so that vector loops leave no remainder
+_TILE = 512  # candidates that pass through a layer together: short loops run at half the speed
+_LANES = 16  # a tile is padded to a multiple of this, so that vector loops leave no remainder
 
 
 class Weights(NamedTuple):
@@ -79,19 +80,33 @@ def add_product(left: Floats, right: Floats, out: Floats) -> None:
                 o1[c] += _dot(w1, x)
                 o2[c] += _dot(w2, x)
                 o3[c] += _dot(w3, x)
+    for j in range(units // 4 * 4, units):
+        for f in range(0, inputs - 3, 4):
+            w0, total = _four(left, j, f), out[j]
+            x0, x1, x2, x3 = right[f], right[f + 1], right[f + 2], right[f + 3]
+            for c in range(len(total)):
+                total[c] += _dot(w0, (x0[c], x1[c], x2[c], x3[c]))
     for j in range(units):
-        for f in range(inputs // 4 * 4 if j < units // 4 * 4 else 0, inputs):
+        for f in range(inputs // 4 * 4, inputs):
             weight, values, total = left[j, f], right[f], out[j]
             for c in range(len(total)):
                 total[c] += weight * values[c]
 
 
 @compiled
-def _layer(weights: Floats, inputs: Floats, bias: Floats, spare: int) -> Floats:
-    """hardswish(weights @ inputs + bias), above `spare` rows of ones."""
-    out = np.empty((len(weights) + spare, inputs.shape[1]), np.float32)
-    for j in range(len(out)):
-        out[j] = bias[j] if j < len(weights) else 1
+def _table(rows: int, columns: int, ones: int) -> Floats:
+    """Zeros, and last some rows of `ones`. Numba's own arrays may start in mid cache line."""
+    room = np.zeros((rows + ones) * columns + _LANES, np.float32)
+    start = -np.int64(room.ctypes.data) % (4 * _LANES) // 4
+    table = room[start : start + (rows + ones) * columns]
+    for n in range(rows * columns, len(table)):
+        table[n] = 1
+    return table.reshape(rows + ones, columns)
+
+
+@compiled
+def _layer(weights: Floats, inputs: Floats, out: Floats) -> Floats:
+    """hardswish(weights @ inputs + out), in place."""
     add_product(weights, inputs, out)
     values = out[: len(weights)].reshape(-1)
     for n in range(len(values)):
@@ -114,44 +129,66 @@ def _log_softmax(scores: Floats) -> None:
 
 @compiled
 def _forward(weights: Weights, offsets: Ints, features: Floats) -> Floats:
-    """Activations are [units, a row's candidates]. A last row of ones meets the biases."""
-    scores = np.empty(offsets[-1], np.float32)
-    width, narrow = len(features), len(weights.second)
-    no_bias = np.zeros(max(len(weights.first), narrow), np.float32)
-    for row in range(len(offsets) - 1):
-        start, count = offsets[row], offsets[row + 1] - offsets[row]
-        inputs = np.ones((width + 1, (count + _LANES - 1) // _LANES * _LANES), np.float32)
-        for f in range(width):
-            raw, standard = features[f, start : start + count], inputs[f]
-            center, scale = weights.center[f], weights.scale[f]
-            for c in range(count):
-                standard[c] = min(
-                    max((raw[c] - center) * scale, np.float32(-CLIP)), np.float32(CLIP)
-                )
-        hidden = _layer(weights.second, _layer(weights.first, inputs, no_bias, 1), no_bias, 2)
-
-        # The scores are kept below the hidden units, since the correction reads both.
-        first_scores = hidden[narrow : narrow + 1]
-        first_scores[:] = 0
-        add_product(weights.linear.reshape(1, -1), inputs, first_scores)
-        add_product(weights.head.reshape(1, -1), hidden, first_scores)
-        _log_softmax(hidden[narrow, :count])
-
-        chances, pooled = np.empty(count, np.float32), np.zeros(narrow, np.float32)
-        for c in range(count):
-            chances[c] = np.exp(hidden[narrow, c])
-        for j in range(narrow):
-            mean = np.float32(0)
-            for c in range(count):
-                mean += chances[c] * hidden[j, c]
-            for unit in range(narrow):
-                pooled[unit] += weights.pool[unit, j] * mean
-        add_product(
-            weights.correction.reshape(1, -1), _layer(weights.own, hidden, pooled, 0), first_scores
-        )
-        first_scores *= weights.trust[0]
-        add_product(weights.rule.reshape(1, -1), inputs, first_scores)
-        _log_softmax(hidden[narrow, :count])
-        for c in range(count):
-            scores[start + c] = hidden[narrow, c]
+    scores, first = np.empty(offsets[-1], np.float32), 0
+    for end in range(1, len(offsets)):
+        if end == len(offsets) - 1 or offsets[end + 1] - offsets[first] > _TILE:
+            start = offsets[first]
+            tile = _score_tile(weights, offsets[first : end + 1] - start, features, start)
+            for c in range(offsets[end] - start):
+                scores[start + c] = tile[c]
+            first = end
     return scores
+
+
+@compiled
+def _score_tile(weights: Weights, offsets: Ints, features: Floats, start: int) -> Floats:
+    """Whole rows, whose features are from column `start` on.
+
+    Activations are [units, candidates]. A last row of ones meets the biases.
+    """
+    width, narrow, count = len(features), len(weights.second), offsets[-1]
+    columns = (count + _LANES - 1) // _LANES * _LANES
+    inputs = _table(width, columns, 1)
+    for f in range(width):
+        raw, standard = features[f, start : start + count], inputs[f]
+        center, scale = weights.center[f], weights.scale[f]
+        for c in range(count):
+            standard[c] = min(max((raw[c] - center) * scale, np.float32(-CLIP)), np.float32(CLIP))
+    wide = _layer(weights.first, inputs, _table(len(weights.first), columns, 1))
+    hidden = _layer(weights.second, wide, _table(narrow, columns, 2))
+
+    # The scores are kept below the hidden units, since the correction reads both.
+    scores = hidden[narrow : narrow + 1]
+    scores[:] = 0
+    add_product(weights.linear.reshape(1, -1), inputs, scores)
+    add_product(weights.head.reshape(1, -1), hidden, scores)
+    pooled = _table(narrow, columns, 0)
+    for row in range(len(offsets) - 1):
+        _log_softmax(scores[0, offsets[row] : offsets[row + 1]])
+        _pool(weights.pool, hidden, offsets[row], offsets[row + 1], pooled)
+
+    add_product(weights.correction.reshape(1, -1), _layer(weights.own, hidden, pooled), scores)
+    scores *= weights.trust[0]
+    add_product(weights.rule.reshape(1, -1), inputs, scores)
+    for row in range(len(offsets) - 1):
+        _log_softmax(scores[0, offsets[row] : offsets[row + 1]])
+    final: Floats = scores[0]
+    return final
+
+
+@compiled
+def _pool(weights: Floats, hidden: Floats, start: int, end: int, out: Floats) -> None:
+    """Each of a row's columns of `out` gets weights @ its hidden units' mean, by their chances."""
+    narrow = len(weights)
+    chances, means = np.exp(hidden[narrow, start:end]), np.empty(narrow, np.float32)
+    for j in range(narrow):
+        mean, values = np.float32(0), hidden[j, start:end]
+        for c in range(len(values)):
+            mean += chances[c] * values[c]
+        means[j] = mean
+    for unit in range(narrow):
+        total, columns = np.float32(0), out[unit, start:end]
+        for j in range(narrow):
+            total += weights[unit, j] * means[j]
+        for c in range(len(columns)):
+            columns[c] = total

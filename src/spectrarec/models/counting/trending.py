@@ -14,6 +14,7 @@ from spectrarec.options import Options, option
 from spectrarec.pipeline.caps import Caps
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
+from spectrarec.pipeline.features import copy_item_features
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
 from spectrarec.pipeline.selection import Scores, first_allowed_of
 
@@ -49,9 +50,10 @@ class Trending(Recommender[TrendingOptions]):
         if log.timed:
             lines["activity"] = Timeline.of(log, _events)
             # Nearly every request is about the present, so its features are counted once.
-            present = state["present"] = np.empty((len(_FEATURES), len(log.items)), np.float32)
+            present = np.empty((len(_FEATURES), len(log.items)), np.float32)
             items = np.arange(len(log.items), dtype=np.int32)
             _count(lines["purchases"], lines["activity"], log.newest, items, present, 0)
+            state["present"] = np.ascontiguousarray(present.T)
         parts = {
             f"{n}.{part}": a for n, line in lines.items() for part, a in line._asdict().items()
         }
@@ -163,8 +165,6 @@ def _features(
     for row, moment in enumerate(at):
         start, end = candidates.offsets[row], candidates.offsets[row + 1]
         if moment == newest or moment >= newest == events.ends[-1]:
-            for feature in range(len(out)):
-                for c in range(start, end):
-                    out[feature, c] = present[feature, candidates.item[c]]
+            copy_item_features(present, candidates.item[start:end], out[:, start:end])
         else:
             _count(purchases, events, moment, candidates.item[start:end], out, start)

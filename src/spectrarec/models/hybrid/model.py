@@ -18,7 +18,7 @@ from spectrarec.models.registry import create
 from spectrarec.models.saved_vectors import SavedVectors
 from spectrarec.models.together.model import Together
 from spectrarec.models.vectors import VectorRecommender
-from spectrarec.pipeline.candidates import OWN_EVENTS, retrieve
+from spectrarec.pipeline.candidates import OWN_EVENTS, Quota, retrieve
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import compute_features, feature_names
 from spectrarec.pipeline.lists import ItemLists, ScoredLists
@@ -41,7 +41,7 @@ class Hybrid(Recommender[HybridOptions]):
         for name in self.options.source_options:  # a bad option is refused now, not in `fit`
             self.options.source(name)
         self.sources: list[Model[Any]] = []
-        self.quota = 0  # the candidates that each source adds
+        self.quota = Quota(0, 0)
         self.ranker: Ranker | None = None  # None with too few purchases; a rule then stands in
         # None where there was too little to learn from, or no times to cut the log by.
         self.learned_carts: Together | None = None
@@ -93,7 +93,8 @@ class Hybrid(Recommender[HybridOptions]):
         return any(source.answers_with_torch for source in self.sources)
 
     def memory_per_row(self, k: int) -> int:
-        return 64 * (OWN_EVENTS + len(self.sources) * max(self.quota, k))
+        own = min(len(self.log) // len(self.log.users) + 1, OWN_EVENTS)
+        return 64 * (own + len(self.sources) * max(self.quota.most, k))
 
     def score(self, context: Context) -> Scores:
         if self.ranker is None:
@@ -165,7 +166,7 @@ class Hybrid(Recommender[HybridOptions]):
             SavedVectors(name) if options is None else create(name, **options)
             for name, options in saved.manifest["sources"].items()
         ]
-        self.quota = saved.manifest["quota"]
+        self.quota = Quota(*saved.manifest["quota"])
         super()._restore_saved(saved, device)
         if names := tuple(saved.manifest["features"]):
             _require_same_features(names, feature_names(self.sources))

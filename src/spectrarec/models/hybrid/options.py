@@ -74,8 +74,9 @@ class HybridOptions(LoopOptions):
     )
     candidates: int | None = option(
         None,
-        "Untouched items that each source adds to the candidates, or K if more. By default 25, "
-        "or 50 where most purchases are of untouched items.",
+        "Untouched items that each source adds to the candidates, or K if more. By default 50 "
+        "where most purchases are of untouched items; else 25, and fewer for a user of up to three "
+        "items.",
         ge=1,
         le=10_000,
         tune=(15, 25, 50),

@@ -25,6 +25,7 @@ from spectrarec.models.neural import NeuralRecommender
 from spectrarec.models.registry import create
 from spectrarec.models.together.trainer import CartTrainer
 from spectrarec.models.validation import Validation, simple_rules
+from spectrarec.pipeline.candidates import Quota
 from spectrarec.pipeline.ranker import Ranker
 from spectrarec.training.run import Epoch, Run
 
@@ -52,7 +53,9 @@ class HybridTrainer:
         self.plan = plan_folds(self.validation, run.horizon, 2 * options.examples, run.rng("folds"))
         mostly_touched = self._touched_share() >= _MOSTLY_TOUCHED
         # More candidates cost time, and pay only where people buy what they have not touched.
-        model.quota = options.candidates or (25 if mostly_touched else 50)
+        model.quota = Quota(25, 5) if mostly_touched else Quota(50, 50)
+        if options.candidates:
+            model.quota = Quota(options.candidates, options.candidates)
         self.sources = options.sources_for(self.sample.net, mostly_touched)
         for source in self.sources:
             source.device = run.device
