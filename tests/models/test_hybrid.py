@@ -7,7 +7,7 @@ from spectrarec.errors import InputError
 from spectrarec.models.hybrid.folds import plan_folds
 from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.validation import Validation
-from spectrarec.pipeline.candidates import retrieve
+from spectrarec.pipeline.candidates import Quota, retrieve
 from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.selection import top_k
 from tests.support import QUICK, context_of, listed, log_of, quick, random_log
@@ -151,10 +151,17 @@ def test_each_sources_candidates_reach_the_ranker(trained, name):
     context = context_of(model.log, model.log.users.text[:50])
 
     def found(sources):
-        lists = retrieve(sources, context, 25)
+        lists = retrieve(sources, context, Quota(25, 25))
         return set(zip(lists.row.tolist(), lists.item.tolist(), strict=True))
 
     assert found([source for source in model.sources if source.name != name]) < found(model.sources)
+
+
+def test_a_short_history_gets_fewer_candidates():
+    own = [f"u{count} item{n} buy" for count in (1, 2, 9) for n in range(count)]
+    model = sr.create("trending").fit(log_of(*own, *(f"other x{n} buy" for n in range(50))))
+    context = context_of(model.log, ["u1", "u2", "u9"], k=3)
+    assert retrieve([model], context, Quota(25, 5)).lengths.tolist() == [1 + 10, 2 + 15, 9 + 25]
 
 
 def test_a_filter_takes_a_vector_source_beyond_its_best_sellers(shop):

@@ -10,7 +10,7 @@ from spectrarec.data.histories import Histories
 from spectrarec.models.contract import Model, State
 from spectrarec.models.together.same_order import SameOrder
 from spectrarec.options import Options
-from spectrarec.pipeline.candidates import OWN_EVENTS, retrieve
+from spectrarec.pipeline.candidates import OWN_EVENTS, Quota, retrieve
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import compute_features
@@ -18,7 +18,7 @@ from spectrarec.pipeline.lists import ItemLists, ScoredLists
 from spectrarec.pipeline.ranker import Ranker, Weights
 from spectrarec.pipeline.selection import Scores
 
-_QUOTA = 30
+_QUOTA = Quota(30, 30)
 _OF_THE_USER = ("recent", "buy-again", "trending")
 _OF_THE_CART = ("content",)
 
@@ -56,7 +56,7 @@ class Together(Model[Options]):
         return self.owner.neighbors
 
     def memory_per_row(self, k: int) -> int:
-        return 64 * (OWN_EVENTS + len(self.sources) * max(_QUOTA, k))
+        return 64 * (OWN_EVENTS + len(self.sources) * max(_QUOTA.most, k))
 
     def score(self, context: Context) -> Scores:
         if self.ranker is None:

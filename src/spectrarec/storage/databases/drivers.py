@@ -87,7 +87,7 @@ class SQLite(Driver):
     def connect(self, address: Address, read_only: bool) -> Any:
         assert address.file is not None
         uri = f"{address.file.resolve().as_uri()}?mode={'ro' if read_only else 'rwc'}"
-        return sqlite3.connect(uri, _SECONDS_TO_WAIT, isolation_level=None, uri=True)
+        return sqlite3.connect(uri, timeout=_SECONDS_TO_WAIT, isolation_level=None, uri=True)
 
     def execute(self, connection: Any, statement: str, values: Sequence[Any] = ()) -> Any:
         return connection.execute(statement, {str(n): v for n, v in enumerate(values, 1)})
