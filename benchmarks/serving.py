@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 import spectrarec as sr
-from benchmarks.common import header, row
+from benchmarks.common import COMMAND, header, row
 
 _SERVER = """
 import sys
@@ -44,14 +44,18 @@ end
 
 
 @contextmanager
-def serving(folder):
+def serving(folder, workers=None):
+    """With `workers`, the real command, which has no empty route."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    with subprocess.Popen([sys.executable, "-c", _SERVER, folder, str(port)]) as server:
+    command = [sys.executable, "-c", _SERVER, folder, str(port)]
+    if workers:
+        command = [*COMMAND, "serve", folder, "--port", str(port), "--workers", str(workers)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
         try:
             with httpx.Client(transport=httpx.HTTPTransport(retries=8), trust_env=False) as client:
-                client.get(f"{url}/health/ready")
+                client.get(f"{url}/health/ready", timeout=120)
             yield url, psutil.Process(server.pid)
         finally:
             server.terminate()
@@ -119,6 +123,19 @@ def throughput(folder, seconds):
         print(f"\nThe worker holds {server.memory_info().rss >> 20} MiB.")
 
 
+def memory(folder, seconds):
+    """The proportional set size of all the service's processes, after a load."""
+    known, _ = bodies_for(sr.load(folder).log)
+    header("Workers", "MiB", "Of that, private to a process", "Per second", "Failed")
+    for workers in (1, 4):
+        with serving(folder, workers) as (url, server):
+            load(f"{url}/v1/recommend", known, 64, 20)  # until every worker has started
+            rate, _, _, failed = load(f"{url}/v1/recommend", known, 64, seconds)
+            used = [each.memory_full_info() for each in (server, *server.children(recursive=True))]
+            sizes = sum(each.pss for each in used), sum(each.uss for each in used)
+            row(workers, *(size >> 20 for size in sizes), f"{rate:,.0f}", failed)
+
+
 def swaps(folder, other):
     """A minute under load. The fifth of ten swaps is to a damaged folder."""
     models = [sr.load(folder), sr.load(other)]
@@ -128,7 +145,7 @@ def swaps(folder, other):
     with tempfile.TemporaryDirectory() as scratch:
         live = shutil.copytree(folder, Path(scratch) / "live")
         with serving(live) as (url, server), httpx.Client(trust_env=False) as client:
-            result, seen, mixed, memory = [], [], 0, []
+            result, seen, mixed, sizes = [], [], 0, []
             loader = threading.Thread(
                 target=lambda: result.extend(load(f"{url}/v1/recommend", known, 32, 60))
             )
@@ -148,12 +165,12 @@ def swaps(folder, other):
                     ]
                     seen.append(answer["model"])
                     time.sleep(0.02)
-                memory.append(server.memory_info().rss >> 20)
+                sizes.append(server.memory_info().rss >> 20)
             loader.join()
     switches = sum(a != b for a, b in pairwise(seen))
     print(f"{result[0]:,.0f} requests a second, p99 {result[2]}, {result[3]} failed")
     print(f"{switches} switches; {mixed} of {len(seen)} probes differed from their model's list")
-    print(f"MiB after each swap: {memory}")
+    print(f"MiB after each swap: {sizes}")
 
 
 def main():
@@ -161,8 +178,11 @@ def main():
     parser.add_argument("model", type=Path)
     parser.add_argument("--seconds", type=int, default=5)
     parser.add_argument("--swap-with", type=Path, help="another model, for the test of swaps")
+    parser.add_argument("--memory", action="store_true", help="compare one worker with four")
     given = parser.parse_args()
-    if given.swap_with:
+    if given.memory:
+        memory(given.model, given.seconds)
+    elif given.swap_with:
         swaps(given.model, given.swap_with)
     else:
         throughput(given.model, given.seconds)
