@@ -24,7 +24,10 @@ def test_a_product_without_events_goes_to_those_who_buy_its_like(stocked):
     lists = stocked.recommend(["u8", "u1", "u2", "u11"], 1, allow=NEW, explain=True)
     assert listed(lists) == NEW
     assert lists["reason"][0].startswith("new")
-    assert "tea-new" in listed(stocked.recommend("u8", 45))
+    # No launch in this shop teaches how high it belongs, so one user's rank varies with the seed.
+    tea, coffee = ([f"u{user}" for user in range(shelf, 500, 8)] for shelf in (0, 1))
+    assert listed(stocked.recommend(tea, 45)).count("tea-new") > 0.75 * len(tea)
+    assert listed(stocked.recommend(coffee, 45)).count("tea-new") < 0.25 * len(coffee)
     viewed = [{"item_id": "soap-new", "behavior": "buy"}]
     assert listed(stocked.recommend("guest", 1, events=viewed))[0].startswith("soap")
     assert all(item.startswith("tea") for item in substitutes(stocked, "tea-new"))
