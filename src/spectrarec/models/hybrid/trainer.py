@@ -66,14 +66,14 @@ class HybridTrainer:
         if (examples := self._training_set()) is None:
             self._use_a_simple_rule()
             return
+        counting = [s for s in self.sources if not isinstance(s, NeuralRecommender)]
+        counted = indexed(lambda: self.log, counting, self.log)
         self.run.seed_torch("weights")
         self.network = RankerNetwork.scaled_to(examples, self.options.width, self.run.device)
         apart = self.builder.stopping[examples.users.numpy()]
         curve = self._train_ranker(
             "ranker", self._objective(examples, ~apart), self._objective(examples, apart)
         )
-        counting = [s for s in self.sources if not isinstance(s, NeuralRecommender)]
-        counted = indexed(lambda: self.log, counting, self.log)
         self._validate(examples)
         examples = self.room.filled(len(examples), self._latest_lists())
         if self.valid is None:  # the sources are not needed yet, and may still be counting
