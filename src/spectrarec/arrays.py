@@ -1,15 +1,15 @@
 """Array types, and operations on ragged rows stored as flat arrays with offsets."""
 
 from collections.abc import Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-Number: TypeAlias = Any  # in compiled code, where Python's and NumPy's scalars are the same
+type Ints = NDArray[np.integer[Any]]
+type Floats = NDArray[np.floating[Any]]
+type Mask = NDArray[np.bool_]
+type Number = Any  # in compiled code, where Python's and NumPy's scalars are the same
 
 
 def offsets_of(lengths: Ints | Mask) -> Ints:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -18,8 +18,6 @@ from numba.extending import intrinsic, is_jitted
 
 from spectrarec.arrays import Ints
 from spectrarec.version import __version__
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz"}
@@ -32,7 +30,7 @@ _OPTIONS: dict[str, Any] = {
 _thread = threading.local()
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile on first use, without the GIL, and keep the machine code for later runs.
 
     A compiled function that it calls must be defined or imported above it.

@@ -7,12 +7,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 from spectrarec.errors import InputError
-
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 POOL_VARIABLES = (
     "OMP_NUM_THREADS",
@@ -34,7 +31,7 @@ def thread_count() -> int:
         return int(limit)
     if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
         return int(asked)
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @contextmanager
@@ -64,7 +61,9 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[Result]:
+def parallel_map[Task, Result](
+    work: Callable[[Task], Result], tasks: Iterable[Task]
+) -> list[Result]:
     """Map in order, on `thread_count()` threads. For work that releases the GIL."""
     tasks = list(tasks)
     if len(tasks) <= 1 or (workers := min(thread_count(), len(tasks))) == 1:
@@ -77,7 +76,7 @@ def parallel_map(work: Callable[[Task], Result], tasks: Iterable[Task]) -> list[
             pool.shutdown(cancel_futures=True)
 
 
-def meanwhile(work: Callable[[], Result]) -> Callable[[], Result]:
+def meanwhile[Result](work: Callable[[], Result]) -> Callable[[], Result]:
     """Start work that mostly waits, on a thread of its own. The function returned awaits it."""
     future: Future[Result] = Future()
 
@@ -92,7 +91,7 @@ def meanwhile(work: Callable[[], Result]) -> Callable[[], Result]:
     return future.result
 
 
-def in_background(items: Iterable[Result]) -> Iterator[Result]:
+def in_background[Result](items: Iterable[Result]) -> Iterator[Result]:
     """The same items, each made on another thread while the caller works on the one before."""
     if thread_count() == 1:
         yield from items

@@ -69,7 +69,7 @@ def backtest(
             tell(f"Wrote {path}.")
 
 
-def print_backtest(result: "Backtest") -> None:
+def print_backtest(result: Backtest) -> None:
     rows = []
     for period in (*result.periods, result.overall):
         counts, lift = period["segments"]["all"], period["lift"]

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @contextmanager
 def cluster_if_asked(
     workers: int | None, address: str | None, threads: int | None
-) -> "Iterator[Cluster | None]":
+) -> Iterator[Cluster | None]:
     if workers is None:
         if address:
             raise InputError(
@@ -33,8 +33,8 @@ def cluster_if_asked(
 
 @contextmanager
 def workers_if_asked(
-    cluster: "Cluster | None", folder: Path, shards: int | None
-) -> "Iterator[ShardWorkers | None]":
+    cluster: Cluster | None, folder: Path, shards: int | None
+) -> Iterator[ShardWorkers | None]:
     """For the log of the model in `folder`."""
     if cluster is None:
         if shards:
@@ -52,7 +52,7 @@ def nothing_to_share(name: str) -> None:
     tell(f"Note: the {name} model has nothing to share among workers, so one machine does it all.")
 
 
-def executor_of(cluster: "Cluster | None", device: str) -> dict[str, Any]:
+def executor_of(cluster: Cluster | None, device: str) -> dict[str, Any]:
     """The keyword that sends the runs of a comparison, a study or a search to the cluster."""
     return (
         {}

@@ -73,7 +73,7 @@ def demo(
     print(f"  spectrarec serve {shlex.quote(str(folder))}")
 
 
-def _print_lists(model: "Recommender[Any]") -> None:
+def _print_lists(model: Recommender[Any]) -> None:
     import polars as pl
 
     log = model.log

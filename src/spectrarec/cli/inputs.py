@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from spectrarec.data.reading.assembly import Reading
 
 
-def read_log(sources: Sources, result: "Reading | None" = None) -> "EventLog":
+def read_log(sources: Sources, result: Reading | None = None) -> EventLog:
     """Of the sources, or of what has been read from them, with a few words about it."""
     from spectrarec.data.reading.reader import require_target
     from spectrarec.data.summary import stray_times
@@ -58,9 +58,7 @@ def catalogue_text(summary: dict[str, Any]) -> str:
     )
 
 
-def read_part(
-    part: str, given: Path | None, sources: Sources, log: "EventLog"
-) -> "EventLog | None":
+def read_part(part: str, given: Path | None, sources: Sources, log: EventLog) -> EventLog | None:
     """The `valid` or `test` events: from the file given, or from a benchmark folder's own."""
     from spectrarec.data.reading.files import published_split
     from spectrarec.data.reading.reader import read_related
@@ -73,7 +71,7 @@ def read_part(
 def read_id_list(
     path: Path | None,
     role: str,
-    log: "EventLog",
+    log: EventLog,
     reading: ReadOptions,
     guests: Iterable[str | None] = (),
 ) -> list[str] | None:

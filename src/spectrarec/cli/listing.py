@@ -36,7 +36,7 @@ class Output:
     database: params.Database = None
     as_json: params.AsJson = False
 
-    def open(self, folder: Path, device: str, *inputs: Path | None) -> "Recommender[Any]":
+    def open(self, folder: Path, device: str, *inputs: Path | None) -> Recommender[Any]:
         """The model, once it is clear that the output can be written."""
         from spectrarec.storage.databases.address import Address
 
@@ -51,10 +51,10 @@ class Output:
     def is_for_reading(self) -> bool:
         return not self.out_table and is_for_reading(self.out, self.as_json)
 
-    def deliver(self, table: "pl.DataFrame") -> None:
+    def deliver(self, table: pl.DataFrame) -> None:
         self.deliver_parts([table])
 
-    def deliver_parts(self, parts: "Iterable[pl.DataFrame]") -> None:
+    def deliver_parts(self, parts: Iterable[pl.DataFrame]) -> None:
         import polars as pl
 
         from spectrarec.storage.databases.tables import write_table
@@ -90,10 +90,10 @@ class Listing(Output):
         list[str] | None, typer.Option(metavar="COLUMN,...", help="Add the catalogue's columns.")
     ] = None
 
-    def open(self, folder: Path, device: str, *inputs: Path | None) -> "Recommender[Any]":
+    def open(self, folder: Path, device: str, *inputs: Path | None) -> Recommender[Any]:
         return super().open(folder, device, *inputs, self.allow, self.deny)
 
-    def filters(self, log: "EventLog") -> dict[str, Any]:
+    def filters(self, log: EventLog) -> dict[str, Any]:
         from spectrarec.pipeline.caps import parse_caps
         from spectrarec.pipeline.shown import shown_columns
 
@@ -110,7 +110,7 @@ class Listing(Output):
         }
 
     def for_user(
-        self, log: "EventLog", events: Path | None, exclude_seen: Any, at: Any, explain: bool
+        self, log: EventLog, events: Path | None, exclude_seen: Any, at: Any, explain: bool
     ) -> dict[str, Any]:
         from spectrarec.data.reading.fresh import read_fresh
 

@@ -33,7 +33,7 @@ def is_for_reading(out: Path | None, as_json: bool) -> bool:
     return out.suffix.lower() == ".xlsx" if out else sys.stdout.isatty() and not as_json
 
 
-def deliver(parts: "Iterable[pl.DataFrame]", out: Path | None, as_json: bool) -> None:
+def deliver(parts: Iterable[pl.DataFrame], out: Path | None, as_json: bool) -> None:
     """A table, in one part or more."""
     from spectrarec.storage import tables
 

@@ -70,14 +70,14 @@ class Sources:
         columns = params.pairs(self.items_column, "--items-column", "ROLE=NAME")
         return {"columns": columns, "encoding": self.reading.encoding}
 
-    def read(self) -> "Reading":
+    def read(self) -> Reading:
         from spectrarec.data.reading.reader import read
 
         if (events := self.events()) is None:
             raise InputError("Name the events: a FILE, or a database's with --query.")
         return read(events, self.reading)
 
-    def completed(self, log: "EventLog") -> "EventLog":
+    def completed(self, log: EventLog) -> EventLog:
         """`restricted`, and with the catalogue."""
         from spectrarec.data.products.reader import read_items, with_items
 
@@ -86,7 +86,7 @@ class Sources:
             return log
         return with_items(log, read_items(products, log, **self.item_options))
 
-    def restricted(self, log: "EventLog") -> "EventLog":
+    def restricted(self, log: EventLog) -> EventLog:
         """No more readable than the file of a database that is queried."""
         from spectrarec.storage.databases.address import Address
 

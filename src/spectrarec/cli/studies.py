@@ -175,7 +175,7 @@ def tune(
         print(f"Wrote {out}. Train with: --config {shlex.quote(str(out))}")
 
 
-def show(results: "Results", report: Path | None, out: Path | None, as_json: bool) -> None:
+def show(results: Results, report: Path | None, out: Path | None, as_json: bool) -> None:
     if as_json:
         print(results.to_json())
     else:

@@ -101,7 +101,7 @@ def train(
     return print(*summary(trained, exclude_seen is not None), sep="\n")
 
 
-def _read(sources: Sources, folder: Path, workers: "ShardWorkers | None") -> "EventLog":
+def _read(sources: Sources, folder: Path, workers: ShardWorkers | None) -> EventLog:
     """Without the users whom the folder's model was told to forget."""
     from spectrarec.data.changes import without_events
     from spectrarec.models.saving import forgotten_in
@@ -125,7 +125,7 @@ def _read(sources: Sources, folder: Path, workers: "ShardWorkers | None") -> "Ev
     return workers.holding(log) if workers else log
 
 
-def _guard(folder: Path, log: "EventLog", trained: "Recommender[Any] | None" = None) -> None:
+def _guard(folder: Path, log: EventLog, trained: Recommender[Any] | None = None) -> None:
     from spectrarec.models.guard import Guard
 
     if guard := Guard.of(folder):

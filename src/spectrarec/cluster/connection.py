@@ -40,7 +40,9 @@ class Cluster:
         if workers < 1:
             raise InputError(f"workers must be at least 1, not {workers}.")
         self.workers, self.address = workers, address
-        self.threads = threads or (1 if address else max((os.cpu_count() or 1) // workers, 1))
+        self.threads = threads or (
+            1 if address else max((os.process_cpu_count() or 1) // workers, 1)
+        )
 
     def __enter__(self) -> Self:
         local = LOCAL_ENVIRONMENT | dict.fromkeys(POOL_VARIABLES, str(self.threads))

@@ -17,7 +17,6 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines
-from spectrarec.data.shards import Result, Task
 from spectrarec.errors import ClusterError
 from spectrarec.memory import release_memory
 from spectrarec.storage.logs import columns_of, from_columns
@@ -48,14 +47,14 @@ class ShardWorkers:
         """By default, as many for each worker."""
         return self.shards or self.size * max(round(events / self.size / _EVENTS_PER_SHARD), 1)
 
-    def map(
+    def map[Task, Result](
         self, work: Callable[[Task], Result], tasks: Sequence[Task], on_disk: bool = False
     ) -> Iterator[Result]:
         job = packed(work), self.scratch if on_disk else None
         results = self.cluster.in_order(_run, job, [*map(packed, tasks)])
         return (unpacked(result, remove=on_disk) for result in results)
 
-    def stored(self, value: Result) -> Result:
+    def stored[Result](self, value: Result) -> Result:
         stored: Result = unpacked(packed(value, self.scratch), remove=True)
         return stored
 

@@ -81,7 +81,7 @@ class BehaviorRules(Options):
     def _clean_drops(cls, drop: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(map(clean_name, drop))
 
-    def then(self, later: "BehaviorRules") -> "BehaviorRules":
+    def then(self, later: BehaviorRules) -> BehaviorRules:
         """These rules, followed by others."""
         rename = later.rename | {
             old: later.rename.get(new, new) for old, new in self.rename.items()

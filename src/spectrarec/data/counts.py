@@ -28,22 +28,22 @@ class ItemCounts(NamedTuple):
     linked: Mask  # whether it shares a user with another item
 
 
-def item_counts(log: "EventLog") -> ItemCounts:
+def item_counts(log: EventLog) -> ItemCounts:
     return ItemCounts(*summed(log, _item_counts))
 
 
-def time_span(log: "EventLog") -> tuple[int, int]:
+def time_span(log: EventLog) -> tuple[int, int]:
     spans = [span for span in by_shard(log, _time_span) if span] or [(0, 0)]
     return min(span[0] for span in spans), max(span[1] for span in spans)
 
 
-def sampled_times(log: "EventLog", times_of: Callable[["EventLog"], Ints]) -> tuple[Ints, int]:
+def sampled_times(log: EventLog, times_of: Callable[[EventLog], Ints]) -> tuple[Ints, int]:
     """An ascending sample of all shards' times, with the latest; and how many each stands for."""
     step = len(view_of(log).log) // _SAMPLED_EVENTS + 1
     return np.sort(np.concatenate([*by_shard(log, _every, times_of, step)])), step
 
 
-def recent_buyers(log: "EventLog") -> Floats:
+def recent_buyers(log: EventLog) -> Floats:
     """[items]: its buyers, who count for less the longer ago they last bought it."""
     times, step = sampled_times(log, _last_purchase_times)
     ages, span = np.abs(log.newest - times), log.newest - log.time_span[0]
@@ -53,32 +53,32 @@ def recent_buyers(log: "EventLog") -> Floats:
     return summed(log, _recent_buyers, log.newest, max(half_life, DAY if log.dated else 1))
 
 
-def purchase_times(shard: "EventLog") -> Ints:
+def purchase_times(shard: EventLog) -> Ints:
     return shard.history.time[shard.is_target]
 
 
-def _item_counts(shard: "EventLog") -> tuple[Ints, Ints, Mask]:
+def _item_counts(shard: EventLog) -> tuple[Ints, Ints, Mask]:
     return _count(shard.history.arrays, shard.target_index, len(shard.items))
 
 
-def _time_span(shard: "EventLog") -> tuple[int, int] | None:
+def _time_span(shard: EventLog) -> tuple[int, int] | None:
     return plausible_span(shard.history.time) if len(shard) else None
 
 
-def _every(shard: "EventLog", times_of: Callable[["EventLog"], Ints], step: int) -> Ints:
+def _every(shard: EventLog, times_of: Callable[[EventLog], Ints], step: int) -> Ints:
     times = times_of(shard)
     return times if step == 1 or not len(times) else np.append(times[::step], times.max())
 
 
-def _last_purchases(shard: "EventLog") -> Mask:
+def _last_purchases(shard: EventLog) -> Mask:
     return one_per_pair(shard.history.arrays, shard.target_index, len(shard.items), True)
 
 
-def _last_purchase_times(shard: "EventLog") -> Ints:
+def _last_purchase_times(shard: EventLog) -> Ints:
     return shard.history.time[_last_purchases(shard)]
 
 
-def _recent_buyers(shard: "EventLog", newest: int, half_life: float) -> Floats:
+def _recent_buyers(shard: EventLog, newest: int, half_life: float) -> Floats:
     bought, history = np.flatnonzero(_last_purchases(shard)), shard.history
     weights = np.exp2(-np.abs(newest - history.time[bought]) / half_life)
     return np.bincount(history.item[bought], weights, len(shard.items)).astype(np.float64)

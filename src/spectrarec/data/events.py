@@ -47,7 +47,7 @@ class EventLog:
     dated: bool = True  # false if its times only give the order of the rows
     exclude_seen: tuple[str, ...] | None = None  # what lists leave out; see `excluding`
     catalogue: Catalogue | None = None  # with a row for each of `items`
-    gross: "EventLog | None" = None  # the log whose `net` this is, if they differ
+    gross: EventLog | None = None  # the log whose `net` this is, if they differ
     shop: Shop | None = None  # if this is a sample of users: what its statistics are of
     workers: Workers | None = None  # who counts its shards, if not this process
 
@@ -138,7 +138,7 @@ class EventLog:
         return returned_purchases(self.history.arrays, refunds, order, quantity)
 
     @property
-    def net(self) -> "EventLog":
+    def net(self) -> EventLog:
         """What a model learns from: the events of interest that nothing has undone.
 
         That leaves out impressions, negative feedback, returned purchases, and the views and carts
@@ -159,7 +159,7 @@ class EventLog:
         return marks
 
     @cached_property
-    def _net(self) -> "EventLog":
+    def _net(self) -> EventLog:
         if self.workers:
             parts = [*by_shard(self, net_events, on_disk=True)]
             history, lines = self.workers.joined(parts, (self.lines or NO_LINES).orders)
@@ -173,7 +173,7 @@ class EventLog:
         vars(self)["_net"] = replace(self, history=history, lines=lines, gross=self)
 
     @property
-    def whole(self) -> "EventLog":
+    def whole(self) -> EventLog:
         """The reverse of `net`."""
         return self if self.gross is None else self.gross
 
@@ -262,7 +262,7 @@ class EventLog:
         """The items, by what sells now."""
         return np.argsort(-self.recent_popularity, kind="stable").astype(np.int32)
 
-    def matrix(self, *behaviors: int) -> "csr_array":
+    def matrix(self, *behaviors: int) -> csr_array:
         """Users by items: 1 where the pair has any of the behaviours, or any at all."""
         from scipy.sparse import csr_array
 
@@ -300,7 +300,7 @@ class EventLog:
             self, users=users, history=history, lines=lines, gross=None, shop=None, workers=None
         )
 
-    def extend(self, later: "EventLog") -> Self:
+    def extend(self, later: EventLog) -> Self:
         """This log with the events of another, each counted once.
 
         New users and items are appended. Every known one, and every behaviour, keeps its

@@ -16,7 +16,7 @@ class Funnel(NamedTuple):
     buyers: Ints  # [behaviours, items]: how many of those bought the item
 
     @staticmethod
-    def of(log: EventLog) -> "Funnel":
+    def of(log: EventLog) -> Funnel:
         return Funnel(*summed(log, _funnel))
 
     @property

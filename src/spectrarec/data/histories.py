@@ -55,7 +55,7 @@ class Histories:
         return cls(*_allocate(rows, 0))
 
     @classmethod
-    def stack(cls, parts: "Sequence[Histories]") -> Self:
+    def stack(cls, parts: Sequence[Histories]) -> Self:
         """The rows of all parts, one part after another."""
         names = ("lengths", "item", "behavior", "time")
         lengths, *columns = (np.concatenate([getattr(p, name) for p in parts]) for name in names)
@@ -131,7 +131,7 @@ class Histories:
         _select(self.arrays, keep, Events(offsets, *columns))
         return type(self)(offsets, *(column[:-1] for column in columns))
 
-    def without_items(self, other: "Histories", marks: Ints) -> Self:
+    def without_items(self, other: Histories, marks: Ints) -> Self:
         """Without the events on any item that the same row of `other` has."""
         return self.select(~among(self.offsets, self.item, other.offsets, other.item, marks))
 
@@ -144,7 +144,7 @@ class Histories:
         """The position of each given event, all of which must be here."""
         return _find(self.arrays, *_typed(row, item, behavior, time))
 
-    def merge(self, other: "Histories", with_repeats: bool = False) -> Self:
+    def merge(self, other: Histories, with_repeats: bool = False) -> Self:
         """Add another set of events for the same rows. Events held already are not added.
 
         `with_repeats`, an event that either has several times is kept as often as it has it.

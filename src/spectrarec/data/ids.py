@@ -44,7 +44,7 @@ class Vocabulary:
         self.aliases = aliases or {}  # other names for some ids: a login's anonymous ids
 
     @classmethod
-    def nameless(cls, size: int) -> "Vocabulary":
+    def nameless(cls, size: int) -> Vocabulary:
         return cls(pl.Series([None]).new_from_index(0, size))
 
     def __len__(self) -> int:
@@ -95,7 +95,7 @@ class Vocabulary:
         finder = self.finder(len(texts))
         return np.array([_position(finder, text) for text in texts], np.int32)
 
-    def positions_of(self, other: "Vocabulary") -> Ints:
+    def positions_of(self, other: Vocabulary) -> Ints:
         """Where each of those ids is here; UNKNOWN if it is not, or is only an alias."""
         if other is self:
             return np.arange(len(self), dtype=np.int32)
@@ -104,14 +104,14 @@ class Vocabulary:
     def take(self, positions: Ints) -> pl.Series:
         return take(self.ids, positions)
 
-    def select(self, positions: Ints) -> "Vocabulary":
+    def select(self, positions: Ints) -> Vocabulary:
         """Some of the ids, with their aliases."""
         chosen = Vocabulary(self.take(positions))
         kept = set(chosen.text) if self.aliases else ()
         chosen.aliases = {alias: name for alias, name in self.aliases.items() if name in kept}
         return chosen
 
-    def extend(self, other: "Vocabulary") -> "Vocabulary":
+    def extend(self, other: Vocabulary) -> Vocabulary:
         """These ids in their positions, and then the new ones of `other`."""
         new = self.typed(compress(other.text, self.find(other.text) == UNKNOWN))
         if not (len(new) or other.aliases):
@@ -130,7 +130,7 @@ class Vocabulary:
         try:
             numbers = [*map(int, written)]
             return pl.Series(numbers, dtype=self.dtype) if [*map(str, numbers)] == written else text
-        except (ValueError, TypeError, OverflowError):  # not numbers, or too large for the type
+        except ValueError, TypeError, OverflowError:  # not numbers, or too large for the type
             return text
 
 

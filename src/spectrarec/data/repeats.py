@@ -33,12 +33,12 @@ class Repeats(NamedTuple):
         return bool(self.repeats - 2 * self.repeats**0.5 > _LEAST_SHARE * self.purchases)
 
 
-def repeats_in(log: "EventLog", pause: int) -> Repeats:
+def repeats_in(log: EventLog, pause: int) -> Repeats:
     """Purchases more than `pause` apart are in different visits."""
     return Repeats(*summed(log, _repeats, pause))
 
 
-def _repeats(shard: "EventLog", pause: int) -> tuple[int, int]:
+def _repeats(shard: EventLog, pause: int) -> tuple[int, int]:
     events = net_events(shard).history.arrays
     return _count(events, shard.target_index, len(shard.items), pause)
 

@@ -19,7 +19,7 @@ class Sample(NamedTuple):
     even: Mask  # [its users]: those who were drawn whether or not they bought
 
     @staticmethod
-    def of(log: EventLog, events: int, rng: np.random.Generator) -> "Sample":
+    def of(log: EventLog, events: int, rng: np.random.Generator) -> Sample:
         """About so many events. A log that is not much larger is its own sample."""
         if len(log) <= 1.2 * events:
             return Sample(log, np.ones(len(log.users), bool))

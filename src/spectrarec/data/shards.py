@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, Self
 
 import numpy as np
 
@@ -19,8 +19,6 @@ from spectrarec.data.lines import OrderLines
 if TYPE_CHECKING:
     from spectrarec.data.events import EventLog
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 EVENTS_PER_SHARD = 12_000_000  # on one machine, where it bounds the memory that counting takes
 NEVER = np.iinfo(np.int64).max
@@ -32,16 +30,16 @@ class Workers(Protocol):
 
     def shards_for(self, events: int) -> int: ...
 
-    def map(
+    def map[Task, Result](
         self, work: Callable[[Task], Result], tasks: Sequence[Task], on_disk: bool = False
     ) -> Iterator[Result]:
         """The results in order. `on_disk` is for large ones that only go on to other tasks."""
 
-    def stored(self, value: Result) -> Result:
+    def stored[Result](self, value: Result) -> Result:
         """The same, with its arrays in a file until they are read."""
 
     def joined(
-        self, parts: "Sequence[EventLog]", orders: Vocabulary | None
+        self, parts: Sequence[EventLog], orders: Vocabulary | None
     ) -> tuple[Histories, OrderLines | None]:
         """The events of all parts' users, which this process never holds at once."""
 
@@ -50,7 +48,7 @@ class Workers(Protocol):
 class View:
     """A log's events before one moment, less some hidden ones. It copies none until it is read."""
 
-    log: "EventLog"
+    log: EventLog
     before: int = NEVER
     hidden: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # positions, ascending
     net: bool = False
@@ -69,7 +67,7 @@ class View:
         own = self.hidden[slice(*self.hidden.searchsorted([start, end]))]
         return replace(self, log=bare, hidden=own - start)
 
-    def read(self) -> "EventLog":
+    def read(self) -> EventLog:
         log = self.log
         if self.before != NEVER or len(self.hidden):
             keep = log.history.time < self.before
@@ -92,17 +90,17 @@ class Shop:
         return type(self)(replace(self.view, before=before, hidden=hidden), self.positions[~gone])
 
 
-def net_events(shard: "EventLog") -> "EventLog":
+def net_events(shard: EventLog) -> EventLog:
     """`EventLog.net`, without a link to the shard that would keep both in memory."""
     return shard.select(shard.of_interest()) if shard.has_feedback else shard
 
 
-def view_of(log: "EventLog") -> View:
+def view_of(log: EventLog) -> View:
     """The events that a log's statistics are of."""
     return View(log) if log.shop is None else log.shop.view
 
 
-def shard_users(log: "EventLog") -> list[slice]:
+def shard_users(log: EventLog) -> list[slice]:
     """Runs of users with about as many events each."""
     events = len(log)
     count = log.workers.shards_for(events) if log.workers else -(-events // EVENTS_PER_SHARD)
@@ -110,25 +108,25 @@ def shard_users(log: "EventLog") -> list[slice]:
     return [slice(*ends) for ends in pairwise(sorted({0, *starts.tolist(), len(log.users)}))]
 
 
-def is_one_shard(log: "EventLog") -> bool:
+def is_one_shard(log: EventLog) -> bool:
     return log.shop is None and log.workers is None and len(log) <= EVENTS_PER_SHARD
 
 
-def worker_count(log: "EventLog") -> int:
+def worker_count(log: EventLog) -> int:
     workers = view_of(log).log.workers
     return workers.size if workers else 1
 
 
-def on_workers(
-    log: "EventLog", work: Callable[[Task], Result], tasks: Sequence[Task], on_disk: bool = False
+def on_workers[Task, Result](
+    log: EventLog, work: Callable[[Task], Result], tasks: Sequence[Task], on_disk: bool = False
 ) -> Iterator[Result]:
     """Map in order: on the log's workers or, if it has none, here."""
     workers = view_of(log).log.workers
     return workers.map(work, tasks, on_disk) if workers else map(work, tasks)
 
 
-def by_shard(
-    log: "EventLog", count: Callable[..., Result], *given: Any, on_disk: bool = False
+def by_shard[Result](
+    log: EventLog, count: Callable[..., Result], *given: Any, on_disk: bool = False
 ) -> Iterator[Result]:
     """`count(shard, *given)` for each shard in order. It reads only the shard's own events."""
     view = view_of(log)
@@ -138,21 +136,21 @@ def by_shard(
     return on_workers(log, partial(_counted, count, given), shards, on_disk)
 
 
-def summed(log: "EventLog", count: Callable[..., Result], *given: Any) -> Result:
+def summed[Result](log: EventLog, count: Callable[..., Result], *given: Any) -> Result:
     return added_up(by_shard(log, count, *given))
 
 
-def added_up(counts: Iterable[Result]) -> Result:
+def added_up[Result](counts: Iterable[Result]) -> Result:
     """Each is an array or a tuple of them. The first is changed."""
     return reduce(_added, counts)
 
 
-def _counted(count: Callable[..., Result], given: tuple[Any, ...], shard: View) -> Result:
+def _counted[Result](count: Callable[..., Result], given: tuple[Any, ...], shard: View) -> Result:
     return count(shard.read(), *given)
 
 
 def _added(total: Any, part: Any) -> Any:
     if isinstance(total, tuple):
-        return tuple(map(_added, total, part))
+        return tuple(map(_added, total, part, strict=True))
     total += part
     return total

@@ -51,7 +51,7 @@ class Cut:
     def held_out(self) -> EventLog:
         return self.log.select(self.holds)
 
-    def listable(self) -> "Cut":
+    def listable(self) -> Cut:
         """Holds only the purchases that a list may hold, given the user's visible events."""
         log, visible = self.log, self.visible
         behavior = visible.history.behavior

@@ -30,7 +30,7 @@ def ratio_interval(above: Ints, below: Ints) -> tuple[float, float]:
     """The 95% percentile interval of the ratio of two sums over the same users."""
     rng, users = np.random.default_rng(0), len(above)
     draws = (rng.integers(users, size=users) for _ in range(_RESAMPLES))
-    ratios = [above[drawn].sum() / max(below[drawn].sum(), 1) for drawn in draws]
+    ratios = [above[drawn].sum() / (below[drawn].sum() or 1) for drawn in draws]
     low, high = np.quantile(ratios, [0.025, 0.975]).tolist()
     return low, high
 

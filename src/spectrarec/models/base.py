@@ -16,11 +16,11 @@ from spectrarec.data.horizon import horizon_for
 from spectrarec.data.products.reader import with_items
 from spectrarec.data.reading.reader import read_events, read_related
 from spectrarec.errors import InputError
-from spectrarec.models.contract import Config
 from spectrarec.models.fitting import checkpoint_folder, training_data
 from spectrarec.models.saving import forgotten_in, save_model
 from spectrarec.models.updating import Sizes
 from spectrarec.models.upkeep import Upkeep, now
+from spectrarec.options import Options
 from spectrarec.storage.atomic import replacing
 from spectrarec.storage.saved import SavedModel
 from spectrarec.storage.tables import require_own_table
@@ -28,7 +28,7 @@ from spectrarec.threads import thread_limit
 from spectrarec.training.run import Epoch, Run, choose_device, torch_scope
 
 
-class Recommender(Upkeep[Config]):
+class Recommender[Config: Options](Upkeep[Config]):
     """The base of every model. A model's options are its keyword arguments."""
 
     trained_at: str | None = None

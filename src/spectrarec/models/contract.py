@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,8 +22,7 @@ from spectrarec.pipeline.lists import ItemLists, ScoredLists, scores_of
 from spectrarec.pipeline.selection import Scores
 from spectrarec.training.run import Epoch, Run
 
-Config = TypeVar("Config", bound=Options)
-State: TypeAlias = Mapping[str, NDArray[Any]]
+type State = Mapping[str, NDArray[Any]]
 
 
 class Change(NamedTuple):
@@ -34,7 +33,7 @@ class Change(NamedTuple):
     recount: bool  # false after so small a change that costly tables may stay as they are
 
 
-class Model(ABC, Generic[Config]):
+class Model[Config: Options](ABC):
     """A model scores items. Ids, filters, ties and fallbacks belong to the pipeline.
 
     Only `score` is required. Any model can then be a source of the hybrid model too.
@@ -138,7 +137,7 @@ class Model(ABC, Generic[Config]):
 
     # As a source of the hybrid model
 
-    def as_source(self) -> "Model[Any]":
+    def as_source(self) -> Model[Any]:
         """What answers for this model, as it now stands, inside the hybrid model."""
         return self
 

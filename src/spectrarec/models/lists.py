@@ -62,8 +62,9 @@ def list_tables(
 def in_parts(
     users: pl.Series, request: Request, fewest: int = 1
 ) -> list[tuple[pl.Series, Request]]:
-    size = max(min(_ENTRIES_PER_PART // request.k.max(initial=1), -(-len(request) // fewest)), 1)
-    parts = request.split(int(size)) or [request]
+    longest = int(request.k.max(initial=1))
+    size = max(min(_ENTRIES_PER_PART // longest, -(-len(request) // fewest)), 1)
+    parts = request.split(size) or [request]
     return [(users.slice(number * size, size), part) for number, part in enumerate(parts)]
 
 

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 
 def open_format_1(
-    kind: "type[Recommender[Any]]", saved: SavedModel, folder: Path, device: str
-) -> "Recommender[Any]":
+    kind: type[Recommender[Any]], saved: SavedModel, folder: Path, device: str
+) -> Recommender[Any]:
     """The model that the folder holds. The folder itself is left as it is."""
     manifest, state = saved.manifest, dict(saved.state)
     if "ranker.center" in state:
@@ -32,8 +32,8 @@ def open_format_1(
 
 
 def _trained_again(
-    kind: "type[Recommender[Any]]", saved: SavedModel, folder: Path, device: str
-) -> "Recommender[Any]":
+    kind: type[Recommender[Any]], saved: SavedModel, folder: Path, device: str
+) -> Recommender[Any]:
     """A hybrid model's ranker read unnamed features, some of which no longer exist."""
     warnings.warn(
         f"{folder} was saved by spectrarec 0.1, whose ranker read other features. It is now "

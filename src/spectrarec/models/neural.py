@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -22,9 +21,6 @@ from spectrarec.training.loop import Objective, best_epoch, train
 from spectrarec.training.options import TrainingOptions
 from spectrarec.training.run import Run
 
-Config = TypeVar("Config", bound=TrainingOptions)
-Network = TypeVar("Network", bound=nn.Module)
-
 _EPOCHS_WITHOUT_VALIDATION = 20
 _FINE_TUNING_SHARE = 0.15  # of the epochs up to the best one
 _NETWORK = "network."
@@ -35,7 +31,7 @@ def with_new_items(rows: Floats, log: EventLog) -> Floats:
     return np.pad(rows, ((0, len(log.items) - len(rows)), (0, 0)), "mean")
 
 
-class NeuralRecommender(VectorRecommender[Config], Generic[Config, Network]):
+class NeuralRecommender[Config: TrainingOptions, Network: nn.Module](VectorRecommender[Config]):
     network: Network
     item_rows: Tensor  # [items, dim], on the device
     _item_columns: Tensor | None = None

@@ -9,7 +9,8 @@ import polars as pl
 from spectrarec.data.horizon import horizon_for
 from spectrarec.errors import InputError
 from spectrarec.models import lists
-from spectrarec.models.contract import Config, Model
+from spectrarec.models.contract import Model
+from spectrarec.options import Options
 from spectrarec.pipeline.answer import answer
 from spectrarec.pipeline.request import checked_count
 from spectrarec.pipeline.shown import shown_columns, with_shown
@@ -36,11 +37,11 @@ class UserOptions(Filters, total=False):
     explain: bool
 
 
-class Placements(Model[Config]):
+class Placements[Config: Options](Model[Config]):
     seed: int | None = None
     horizon: int | None = None  # in microseconds
-    _together: "Together | None" = None
-    _audience: "Audience | None" = None
+    _together: Together | None = None
+    _audience: Audience | None = None
 
     def recommend(
         self,
@@ -180,7 +181,7 @@ class Placements(Model[Config]):
         return lists.audience_table(self.log, self.audience_model.chances(wanted), count)
 
     @property
-    def cart_model(self) -> "Together":
+    def cart_model(self) -> Together:
         """What answers `together`. Unless training has left one, it counts the orders now."""
         from spectrarec.models.together.model import Together
 
@@ -189,7 +190,7 @@ class Placements(Model[Config]):
         return self._together
 
     @property
-    def audience_model(self) -> "Audience":
+    def audience_model(self) -> Audience:
         """What answers `audience`. Unless training has left one, it is learned now."""
         if self._audience is None or self._audience.log is not self.log:
             if not (self.log.timed and self.log.dated):

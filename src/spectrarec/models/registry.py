@@ -42,7 +42,7 @@ def require_known(name: str) -> None:
         raise InputError(f"Unknown model {name!r}. The models are: {listing(MODELS, 99)}.")
 
 
-def model_class(name: str) -> "type[Recommender[Any]]":
+def model_class(name: str) -> type[Recommender[Any]]:
     require_known(name)
     module, attribute = MODELS[name]
     found: type[Recommender[Any]] = getattr(
@@ -51,7 +51,7 @@ def model_class(name: str) -> "type[Recommender[Any]]":
     return found
 
 
-def create(name: str = DEFAULT_MODEL, /, **options: Any) -> "Recommender[Any]":
+def create(name: str = DEFAULT_MODEL, /, **options: Any) -> Recommender[Any]:
     """Make an untrained model, such as `create("itemknn", neighbors=50)`.
 
     Args:
@@ -61,7 +61,7 @@ def create(name: str = DEFAULT_MODEL, /, **options: Any) -> "Recommender[Any]":
     return model_class(name)(**options)
 
 
-def load(folder: str | Path, device: str = "auto", *, mapped: bool = True) -> "Recommender[Any]":
+def load(folder: str | Path, device: str = "auto", *, mapped: bool = True) -> Recommender[Any]:
     """Open a saved model. It needs nothing but its folder, and never changes that.
 
     Args:
@@ -75,7 +75,7 @@ def load(folder: str | Path, device: str = "auto", *, mapped: bool = True) -> "R
     return opened(SavedModel.read(Path(folder), mapped=mapped), Path(folder), device)
 
 
-def opened(saved: "SavedModel", folder: Path, device: str) -> "Recommender[Any]":
+def opened(saved: SavedModel, folder: Path, device: str) -> Recommender[Any]:
     from spectrarec.models.migration import open_format_1
 
     if (name := saved.manifest["model"]) not in MODELS:

@@ -20,7 +20,7 @@ def forgotten_in(manifest: Mapping[str, Any] | None) -> Forgotten:
     return Forgotten((manifest or {}).get("forgotten", {}))
 
 
-def save_model(model: "Recommender[Any]", folder: Path) -> None:
+def save_model(model: Recommender[Any], folder: Path) -> None:
     with writing(folder):
         current = manifest_in(folder)
         theirs = forgotten_in(current)
@@ -38,7 +38,7 @@ def save_model(model: "Recommender[Any]", folder: Path) -> None:
             shutil.rmtree(folder / CHECKPOINTS)
 
 
-def _is_of(model: "Recommender[Any]", manifest: Mapping[str, Any]) -> bool:
+def _is_of(model: Recommender[Any], manifest: Mapping[str, Any]) -> bool:
     """Saving a model again, perhaps without some users, makes no new version of it."""
     saved = manifest["version"], manifest["trained_at"], manifest.get("updated_at")
     return bool(saved == (FORMAT_VERSION, model.trained_at, model.updated_at))

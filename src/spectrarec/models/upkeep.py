@@ -9,15 +9,16 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.forgotten import Forgotten
 from spectrarec.data.ids import id_text
 from spectrarec.errors import DataWarning, InputError, listing
-from spectrarec.models.contract import Change, Config
+from spectrarec.models.contract import Change
 from spectrarec.models.placements import Placements
 from spectrarec.models.updating import Sizes, Update, needs_recount, reasons_to_retrain
+from spectrarec.options import Options
 from spectrarec.pipeline.request import as_list
 from spectrarec.threads import thread_limit
 from spectrarec.training.run import torch_scope
 
 
-class Upkeep(Placements[Config]):
+class Upkeep[Config: Options](Placements[Config]):
     updated_at: str | None = None
     trained_on: Sizes
     forgotten = Forgotten()

@@ -9,7 +9,7 @@ import numpy as np
 from spectrarec.arrays import Floats, Ints, Mask
 from spectrarec.jit import compiled, prefetch
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import Config
+from spectrarec.options import Options
 from spectrarec.pipeline.constraints import NO_FILTER, Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, allocate
@@ -44,7 +44,7 @@ class ItemVectors:
         return norms
 
 
-class VectorRecommender(Recommender[Config]):
+class VectorRecommender[Config: Options](Recommender[Config]):
     items: ItemVectors
     # As a source, it looks for candidates among this many best-sellers, so that the time per user
     # does not grow with the catalogue. Item neighbours find the long tail.

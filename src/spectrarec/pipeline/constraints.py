@@ -19,13 +19,13 @@ class Constraints(NamedTuple):
     allowed: Mask  # [filters, items]
 
     @staticmethod
-    def only(k: Ints, items: int) -> "Constraints":
+    def only(k: Ints, items: int) -> Constraints:
         """Nothing but the length of each row's list."""
         nothing = ItemLists(np.zeros(len(k) + 1, np.int64), np.empty(0, np.int32))
         return Constraints(k, nothing, np.full(len(k), NO_FILTER), np.empty((0, items), bool))
 
     @staticmethod
-    def other_than(anchors: Ints, k: int, items: int) -> "Constraints":
+    def other_than(anchors: Ints, k: int, items: int) -> Constraints:
         """A row per anchor item, which may list any item but that one."""
         rows = len(anchors)
         own = ItemLists(np.arange(rows + 1), anchors.astype(np.int32))

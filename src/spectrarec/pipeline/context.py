@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from spectrarec.pipeline.caps import Caps
 from spectrarec.pipeline.constraints import Constraints, items_with
 from spectrarec.pipeline.lists import ItemLists, union
 from spectrarec.pipeline.request import Request
-
-Result = TypeVar("Result")
 
 
 @dataclass(eq=False, slots=True)
@@ -81,7 +79,7 @@ class Context:
         arrays = history.arrays, history.moments_after, self.marks
         return type(self)(guests, self.at, *own, self.constraints, *arrays, None, None, None)
 
-    def once(self, compute: Callable[..., Result], *constants: Any) -> Result:
+    def once[Result](self, compute: Callable[..., Result], *constants: Any) -> Result:
         """`compute(self, *constants)`, remembered, for what both candidates and features need."""
         if compute not in self._results:
             self._results[compute] = compute(self, *constants)

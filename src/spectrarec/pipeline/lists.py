@@ -19,11 +19,11 @@ class ItemLists(NamedTuple):
     item: Ints  # [entries], int32
 
     @staticmethod
-    def one(items: Ints) -> "ItemLists":
+    def one(items: Ints) -> ItemLists:
         return ItemLists(np.array([0, len(items)]), items.astype(np.int32))
 
     @staticmethod
-    def stack(parts: "Sequence[ItemLists]") -> "ItemLists":
+    def stack(parts: Sequence[ItemLists]) -> ItemLists:
         """The rows of all parts, one part after another."""
         lengths = np.concatenate([part.lengths for part in parts])
         return ItemLists(offsets_of(lengths), np.concatenate([part.item for part in parts]))
@@ -38,11 +38,11 @@ class ItemLists(NamedTuple):
         """[entries]"""
         return rows_of(self.lengths)
 
-    def take(self, rows: Ints) -> "ItemLists":
+    def take(self, rows: Ints) -> ItemLists:
         lengths = self.lengths[rows]
         return ItemLists(offsets_of(lengths), self.item[ranges(self.offsets[rows], lengths)])
 
-    def scored(self, score: float = 1) -> "ScoredLists":
+    def scored(self, score: float = 1) -> ScoredLists:
         return ScoredLists(*self, np.full(len(self.item), score, np.float32))
 
 
@@ -54,18 +54,18 @@ class ScoredLists(NamedTuple):
     score: Floats  # [entries], float32
 
     @staticmethod
-    def of(offsets: Ints, item: Ints, score: Floats) -> "ScoredLists":
+    def of(offsets: Ints, item: Ints, score: Floats) -> ScoredLists:
         """From arrays of any numeric type."""
         return ScoredLists(
             np.asarray(offsets, np.int64), np.asarray(item, np.int32), np.asarray(score, np.float32)
         )
 
     @staticmethod
-    def empty(rows: int) -> "ScoredLists":
+    def empty(rows: int) -> ScoredLists:
         return allocate(rows, 0)
 
     @staticmethod
-    def stack(parts: "Sequence[ScoredLists]") -> "ScoredLists":
+    def stack(parts: Sequence[ScoredLists]) -> ScoredLists:
         """The rows of all parts, one part after another."""
         parts = [ScoredLists.empty(0), *parts]
         scores = np.concatenate([part.score for part in parts])
@@ -90,22 +90,22 @@ class ScoredLists(NamedTuple):
         """[entries]: the position within the row, from 1."""
         return positions_in_row(self.row) + 1
 
-    def take(self, rows: Ints) -> "ScoredLists":
+    def take(self, rows: Ints) -> ScoredLists:
         return _take(self, rows.astype(np.int64))
 
-    def rows(self, rows: slice) -> "ScoredLists":
+    def rows(self, rows: slice) -> ScoredLists:
         """A run of rows, whose entries are not copied."""
         offsets = self.offsets[rows.start : rows.stop + 1]
         entries = slice(offsets[0], offsets[-1])
         return ScoredLists(offsets - offsets[0], self.item[entries], self.score[entries])
 
-    def padded(self, rows: int) -> "ScoredLists":
+    def padded(self, rows: int) -> ScoredLists:
         """With empty rows added, to so many."""
         return self._replace(
             offsets=np.pad(self.offsets, (0, rows + 1 - len(self.offsets)), "edge")
         )
 
-    def select(self, keep: Mask) -> "ScoredLists":
+    def select(self, keep: Mask) -> ScoredLists:
         """The same rows with only some of their entries."""
         return ScoredLists(offsets_of(keep)[self.offsets], self.item[keep], self.score[keep])
 

@@ -61,7 +61,9 @@ def explain(
         return said or ("a best-seller" if leader else general)
 
     columns = (wanted[lists.row], strongest, sells_best, fallback)
-    return list(map(reason, *(column.tolist() for column in columns), specific, habits))
+    return list(
+        map(reason, *(column.tolist() for column in columns), specific, habits, strict=True)
+    )
 
 
 def purchase_habits(
@@ -84,7 +86,7 @@ def purchase_habits(
         return f"{verb} about every {duration_text(pause).removeprefix('1 ')}; last {last}"
 
     columns = (habits.times, habits.pause, habits.spread, at[lists.row] - habits.last)
-    return [*map(phrase, *(column.tolist() for column in columns))]
+    return [*map(phrase, *(column.tolist() for column in columns), strict=True)]
 
 
 def is_purchase(log: EventLog) -> bool:

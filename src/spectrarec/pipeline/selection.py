@@ -1,7 +1,5 @@
 """Scores, through constraints, to the exact top K. Equal scores are ordered by item position."""
 
-from typing import TypeAlias
-
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints, Mask, Number
@@ -21,7 +19,7 @@ from spectrarec.pipeline.lists import (
 )
 
 # [rows, items] for a model that scores everything; or only some items of each row.
-Scores: TypeAlias = Floats | ScoredLists
+type Scores = Floats | ScoredLists
 
 _BISECTIONS = 8
 _DEEPER = 8

@@ -7,14 +7,13 @@ import asyncio
 from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from spectrarec.serving.answers import answer_all
 from spectrarec.serving.holder import ModelHolder
 from spectrarec.serving.metrics import record_lists
 from spectrarec.serving.schemas import RecommendBody, RerankBody
 
-Result = TypeVar("Result")
 # A batch ends at this many items asked for or sent, so that no other route waits long for it.
 _BATCH_ITEMS = 1000
 
@@ -33,7 +32,7 @@ class Batcher:
         response: dict[str, Any] = await future
         return response
 
-    async def call(self, work: Callable[..., Result], *arguments: Any) -> Result:
+    async def call[Result](self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Run slow work off the event loop."""
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 

@@ -9,20 +9,17 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 
 from spectrarec.storage.atomic import write_bytes
 from spectrarec.storage.sharing import packed, unpacked
 
-Loaded = TypeVar("Loaded")
-
 _LOCK = ".lock"
 _SECONDS_KEPT = 60  # the copies hold events, and must not outlive a service that is killed
 
 
-def shared(folder: Path, version: object, load: Callable[[], Loaded]) -> Loaded:
+def shared[Loaded](folder: Path, version: object, load: Callable[[], Loaded]) -> Loaded:
     with FileLock(folder / _LOCK):
         own = folder / hashlib.sha256(repr(version).encode()).hexdigest()[:16]
         if not own.exists():

@@ -196,7 +196,7 @@ def manifest_in(folder: Path) -> dict[str, Any] | None:
 def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         if (folder / CHECKPOINTS).exists():
             reason = "its training has not finished. `train --resume` goes on with it"
         else:

@@ -30,7 +30,7 @@ class MappedFile(mmap.mmap):
         return mapped
 
     @staticmethod
-    def holding(array: NDArray[Any]) -> "tuple[MappedFile, int] | None":
+    def holding(array: NDArray[Any]) -> tuple[MappedFile, int] | None:
         """The file that a contiguous array lies in, and where."""
         owner: Any = array
         while isinstance(owner, np.ndarray):

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from spectrarec.data.events import EventLog
 
-Spec: TypeAlias = dict[str, Any]  # the fields of a Variant; `model` defaults to the study's
+type Spec = dict[str, Any]  # the fields of a Variant; `model` defaults to the study's
 
 
 @dataclass(frozen=True)
@@ -15,12 +15,12 @@ class Study:
     title: str
     claim: str
     model: str
-    variants: "Callable[[EventLog], list[Spec]]"
+    variants: Callable[[EventLog], list[Spec]]
     x_label: str | None = None
     probe: str | None = None
 
 
-def changes(**by_label: dict[str, Any]) -> "Callable[[EventLog], list[Spec]]":
+def changes(**by_label: dict[str, Any]) -> Callable[[EventLog], list[Spec]]:
     """The full model, and then variants of it. An underscore in a label is a space."""
     specs = [
         {"label": name.replace("_", " "), "options": given} for name, given in by_label.items()
@@ -28,18 +28,18 @@ def changes(**by_label: dict[str, Any]) -> "Callable[[EventLog], list[Spec]]":
     return lambda _: [{"label": "full model"}, *specs]
 
 
-def sweep(name: str, values: Sequence[float], **fixed: Any) -> "Callable[[EventLog], list[Spec]]":
+def sweep(name: str, values: Sequence[float], **fixed: Any) -> Callable[[EventLog], list[Spec]]:
     """The first value is the reference."""
     specs = [{"label": f"{name} {x:g}", "options": {name: x, **fixed}, "x": x} for x in values]
     return lambda _: specs
 
 
-def _without_each(log: "EventLog") -> list[Spec]:
+def _without_each(log: EventLog) -> list[Spec]:
     others = [{"label": f"without {name}", "without": name} for name in log.behaviors[:-1]]
     return [{"label": "full model"}, *others]
 
 
-def _noise(_: "EventLog") -> list[Spec]:
+def _noise(_: EventLog) -> list[Spec]:
     return [
         {"label": f"{model} +{x}%", "model": model, "noise": x / 100, "series": model, "x": x}
         for model in ("spectramb", "uipl", "bcipm")
@@ -47,7 +47,7 @@ def _noise(_: "EventLog") -> list[Spec]:
     ]
 
 
-def _pilot(_: "EventLog") -> list[Spec]:
+def _pilot(_: EventLog) -> list[Spec]:
     # The pointer would read the unfiltered window, and so undo the experiment.
     common = {"positions": "last", "repeat": False, "batch_size": 512}
     return [
@@ -63,7 +63,7 @@ def _pilot(_: "EventLog") -> list[Spec]:
     ]
 
 
-def _mixers(_: "EventLog") -> list[Spec]:
+def _mixers(_: EventLog) -> list[Spec]:
     mixers: list[Spec] = [
         {"label": m, "model": m} for m in ("pdb4rec", "sasrec", "gru4rec", "fmlp")
     ]

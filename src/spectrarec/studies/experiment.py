@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from spectrarec.evaluation.protocols import (
 from spectrarec.pipeline.request import LAST_EVENT
 from spectrarec.training.sampling import UnseenSampler
 
-SplitKind: TypeAlias = Literal["auto", "time", "last", "random"]
+type SplitKind = Literal["auto", "time", "last", "random"]
 _SPLITS: dict[str, tuple[Callable[[EventLog], Split], str, str]] = {
     "time": (split_by_time, COMING_DAYS, "The log was cut by time, with a tenth of the purchases"),
     "last": (leave_last_out, LIVE, "Each user's events were cut, with their last purchase"),

@@ -1,7 +1,7 @@
 """Measurements inside a trained SpectraMB. Each gives tables of series by category."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.request import Request
 from spectrarec.pipeline.selection import top_k
 
-Probe: TypeAlias = dict[str, Any]  # title, kind of chart, axis labels, x, series
+type Probe = dict[str, Any]  # title, kind of chart, axis labels, x, series
 
 _SAMPLED_USERS = 2000
 _BINS = 16

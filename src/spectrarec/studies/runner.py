@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,11 +22,9 @@ from spectrarec.studies.experiment import Experiment, Variant
 from spectrarec.studies.probes import PROBES
 from spectrarec.training.loop import best_epoch
 
-Outcome: TypeAlias = dict[str, Any]
+type Outcome = dict[str, Any]
 # Calls `work(shared, task)` for each task, and yields each task's index and result when ready.
-Executor: TypeAlias = Callable[
-    [Callable[[Any, Any], Any], Any, Sequence[Any]], Iterable[tuple[int, Any]]
-]
+type Executor = Callable[[Callable[[Any, Any], Any], Any, Sequence[Any]], Iterable[tuple[int, Any]]]
 
 _PACKAGE = Path(__file__).parents[1]
 DEPTHS = (10, 20)
@@ -79,7 +77,7 @@ class Runner:
     def _kept(self, key: str) -> Outcome | None:
         try:
             return json.loads((self.folder / f"{key}.json").read_bytes()) if self.folder else None
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
 
 

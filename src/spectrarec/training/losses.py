@@ -33,7 +33,7 @@ def log_partition(
     `skip` names one key per query to leave out, or -1: a shared negative can be its own answer.
     """
     bias = keys.new_zeros(len(keys)) if bias is None else bias
-    result: Tensor = _LogPartition.apply(queries, keys, bias, skip)  # type: ignore[no-untyped-call]
+    result: Tensor = _LogPartition.apply(queries, keys, bias, skip)
     return result
 
 

@@ -28,7 +28,7 @@ def with_later_items(log: EventLog, items: Any, **options: Any) -> EventLog:
     rows = log.items.find(new.ids.text)
     if (rows < 0).all() and 2 * len(rows) > old.described.sum():
         raise no_match(new.table, new.roles["id"], log.items)
-    covered = old.described[rows[rows >= 0]].sum() / old.described.sum()
+    covered = float(old.described[rows[rows >= 0]].sum() / old.described.sum())
     is_whole = covered >= _WHOLE and old.roles.keys() <= new.roles.keys()
     log = log.with_catalogue(new)
     assert log.catalogue is not None

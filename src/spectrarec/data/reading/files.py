@@ -203,7 +203,7 @@ def _decompressed(raw: Opener) -> Iterator[IO[bytes]]:
     try:
         with raw() as stream, xopen(_Unnamed(stream), "rb", threads=0) as plain:  # type: ignore[call-overload, arg-type]
             yield plain
-    except (InputError, MemoryError, FileNotFoundError):
+    except InputError, MemoryError, FileNotFoundError:
         raise
     except Exception as error:  # each decompressor and archive reader has errors of its own
         raise OSError(str(error)) from None

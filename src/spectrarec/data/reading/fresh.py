@@ -61,7 +61,14 @@ def read_fresh(source: Any, log: EventLog, options: ReadOptions | None = None) -
         if column.missing.any() and (column is behavior or not column.missing.all()):
             raise InputError(f"{column.missing.sum():,} of the fresh events have no {name}.")
     texts = (c.by_value(np.array(c.values.to_list(), object), None) for c in (user, item, behavior))
-    return [*map(Record, *texts, [None] * rows if time is None else time.filter(keep).to_list())]
+    return [
+        *map(
+            Record,
+            *texts,
+            [None] * rows if time is None else time.filter(keep).to_list(),
+            strict=True,
+        )
+    ]
 
 
 def _note_fork() -> None:

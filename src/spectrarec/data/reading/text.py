@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from itertools import islice
-from typing import IO, TypeAlias
+from typing import IO
 
 from spectrarec.errors import InputError
 
-Opener: TypeAlias = Callable[[], AbstractContextManager[IO[bytes]]]
+type Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 BLOCK_BYTES = 1 << 24
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]

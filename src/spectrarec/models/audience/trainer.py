@@ -145,7 +145,7 @@ def _shift_to_the_present(weights: State, examples: Examples, horizon: int) -> f
     for _ in range(5):  # Newton's method, with a standard normal prior
         chance = sigmoid(odds + shift)
         slope = recency @ (examples.labels - chance) - shift
-        shift += np.clip(slope / (recency @ (chance * (1 - chance)) + 1), -1, 1)
+        shift += float(np.clip(slope / (recency @ (chance * (1 - chance)) + 1), -1, 1))
     return shift
 
 
@@ -194,7 +194,9 @@ def _fit(examples: Examples, width: int, run: Run) -> dict[str, Any]:
     positives = examples.labels.sum()
     bias = np.log((positives + 1) / (np.exp(examples.offset[~examples.labels]).sum() + 1))
     network = _Classifier(columns[0], width, float(bias)).to(run.device)
-    apart = (run.rng("stopping").random(examples.users.max() + 1) < _STOPPING_SHARE)[examples.users]
+    apart = (run.rng("stopping").random(int(examples.users.max()) + 1) < _STOPPING_SHARE)[
+        examples.users
+    ]
     columns = [column.to(run.device) for column in columns]
     objective, stopping = (
         _Objective(network, columns, np.flatnonzero(~apart)),

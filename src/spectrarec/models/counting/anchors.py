@@ -23,7 +23,7 @@ class Audiences(NamedTuple):
     share: Floats  # [users]: their share of all pairs of a user and an item
 
     @staticmethod
-    def of(log: EventLog, buyers: bool) -> "Audiences":
+    def of(log: EventLog, buyers: bool) -> Audiences:
         edges = log.matrix(log.target_index) if buyers else log.matrix()
         by_item = edges.tocsc()
         users = ItemLists(by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32))

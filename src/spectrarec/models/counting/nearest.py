@@ -29,7 +29,7 @@ class Similarities(NamedTuple):
     rows: Callable[[slice], ScoredLists]
 
     @staticmethod
-    def of(left: ScoredLists, right: ScoredLists) -> "Similarities":
+    def of(left: ScoredLists, right: ScoredLists) -> Similarities:
         """`left @ right`"""
         items = len(left.offsets) - 1
         return Similarities(
@@ -38,7 +38,7 @@ class Similarities(NamedTuple):
         )
 
     @staticmethod
-    def of_columns(edges: ScoredLists, items: int) -> "Similarities":
+    def of_columns(edges: ScoredLists, items: int) -> Similarities:
         """The dot products between the columns of [users, items]."""
         return Similarities.of(transposed(edges, items), edges)
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -45,12 +45,9 @@ class NeighborOptions(DecayOptions):
     )
 
 
-Config = TypeVar("Config", bound=NeighborOptions)
-
-
-class NeighborRecommender(Recommender[Config]):
+class NeighborRecommender[Config: NeighborOptions](Recommender[Config]):
     options_type = NeighborOptions
-    table: "NeighborTable"
+    table: NeighborTable
     of_buyers: ClassVar[bool] = False  # whether only purchases make items neighbours
 
     @abstractmethod

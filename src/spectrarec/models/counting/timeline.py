@@ -33,7 +33,7 @@ class Timeline(NamedTuple):
     tick: Ints  # [events], uint16: grouped by item, and ascending
 
     @staticmethod
-    def of(log: EventLog, chosen: Chosen) -> "Timeline":
+    def of(log: EventLog, chosen: Chosen) -> Timeline:
         times, _ = sampled_times(log, partial(_times, chosen))
         if len(ends := distinct(times)) > _MOST_TICKS:
             ends = distinct(times[::-1][:: len(times) // _MOST_TICKS + 1])

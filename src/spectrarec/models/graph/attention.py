@@ -1,13 +1,13 @@
 """SpectraMB's global-context attention (equations 7 and 8), in both of its published forms."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
 from spectrarec.models.graph.spectral import xavier
 
-AttentionKind: TypeAlias = Literal["behaviors", "features", "none"]
+type AttentionKind = Literal["behaviors", "features", "none"]
 
 
 class ContextAttention(nn.Module):

@@ -12,7 +12,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.models.contract import Change, Model, State
-from spectrarec.models.graph.objective import Config, GraphNetwork, GraphObjective
+from spectrarec.models.graph.objective import GraphNetwork, GraphObjective, GraphOptions
 from spectrarec.models.graph.propagation import rows_at, weighted_sums
 from spectrarec.models.neural import NeuralRecommender, with_new_items
 from spectrarec.models.saved_vectors import SavedVectors
@@ -20,7 +20,7 @@ from spectrarec.pipeline.context import Context
 from spectrarec.training.loop import Objective
 
 
-class GraphRecommender(NeuralRecommender[Config, GraphNetwork[Config]]):
+class GraphRecommender[Config: GraphOptions](NeuralRecommender[Config, GraphNetwork[Config]]):
     network_type: ClassVar[Any]
     members: Ints  # the users who have a node, ascending
     graph_log: EventLog  # their events, with a row per node

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -58,9 +58,6 @@ class GraphOptions(TrainingOptions):
     )
 
 
-Config = TypeVar("Config", bound=GraphOptions)
-
-
 @dataclass(frozen=True, eq=False)
 class Step:
     """The distinct nodes of one batch, users first, and where in them each role is."""
@@ -78,7 +75,7 @@ class Step:
         return self.rng.permutation(np.unique(ids))[:_CONTRASTED_NODES]
 
 
-class GraphNetwork(nn.Module, ABC, Generic[Config]):
+class GraphNetwork[Config: GraphOptions](nn.Module, ABC):
     """Embeddings of users, then items, and the graphs that they are propagated over."""
 
     def __init__(self, options: Config, log: EventLog) -> None:
@@ -121,7 +118,7 @@ class GraphNetwork(nn.Module, ABC, Generic[Config]):
 class GraphObjective:
     warm_up_epochs = 0
 
-    def __init__(self, network: GraphNetwork[Config], log: EventLog) -> None:
+    def __init__(self, network: GraphNetwork[Any], log: EventLog) -> None:
         self.network, self.options = network, network.options
         purchases = log.matrix(log.target_index)
         self._users, self._items = purchases.nonzero()

@@ -68,7 +68,7 @@ class Graph(Sparse):
 
         With `unit_rows`, each product's rows are scaled to length 1; zero rows stay zero.
         """
-        result: Tensor = _Propagation.apply(start, self, weights, unit_rows, nodes)  # type: ignore[no-untyped-call]
+        result: Tensor = _Propagation.apply(start, self, weights, unit_rows, nodes)
         return result
 
 

@@ -1,11 +1,11 @@
 """SpectraMB's feature-level spectral filter (equations 4 to 6), and what can stand in for it."""
 
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
-FilterKind: TypeAlias = Literal["complex", "real", "none", "low-pass", "high-pass", "gate", "mlp"]
+type FilterKind = Literal["complex", "real", "none", "low-pass", "high-pass", "gate", "mlp"]
 
 
 class ViewFilter(nn.Module):

@@ -65,7 +65,7 @@ class ExampleBuilder:
         shares = *_WANTED_SHARES, *[_LATEST_SHARE] * len(latest)
         wanted = (share * self.model.options.examples + _USERS_PER_PORTION for share in shares)
         held = (sum(len(fold.held) for fold in folds) for folds in kinds)
-        return int(sum(map(min, held, wanted)))
+        return int(sum(map(min, held, wanted, strict=True)))
 
     def from_folds(self) -> Iterator[TrainingSet]:
         by_user, by_time, latest = self.plan

@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -22,13 +21,11 @@ from spectrarec.pipeline.lists import ItemLists, ScoredLists, scores_of
 from spectrarec.pipeline.selection import Scores
 from spectrarec.training.loop import Objective
 
-Config = TypeVar("Config", bound=SequenceOptions)
-
 _WINDOWS = (15, 31, 47)  # each gives eight bands of equal size
 _FEWEST_REPEATS = 0.01
 
 
-class SequenceRecommender(NeuralRecommender[Config, Encoder]):
+class SequenceRecommender[Config: SequenceOptions](NeuralRecommender[Config, Encoder]):
     needs_time = shares_batches = True
     objective_type = SequenceObjective
 
