@@ -1,5 +1,7 @@
 """Every model by name. A model's module is imported only when it is asked for."""
 
+from __future__ import annotations  # `inspect.signature` would look for the names below
+
 import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
