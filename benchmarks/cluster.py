@@ -1,16 +1,17 @@
 """The default model on a local Ray, beside one process with one thread. Whole commands."""
 
 import argparse
-import json
 import tempfile
 import threading
 import time
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
 import psutil
 
+import spectrarec as sr
 from benchmarks.common import COMMAND, header, row, run
 from benchmarks.scale import SHOPS, events_of
 
@@ -21,10 +22,11 @@ WAYS = {
     "Two workers, one killed": (RAY, ["--shards", 8]),
 }
 SECONDS_TO_LIVE = 45
+HELD_OUT = timedelta(days=2)
 
 
 def watched(command, kill=False):
-    """Seconds, the peak GiB of the command's own process and of any other, and the output."""
+    """Seconds, the peak GiB of the command's own process and of any other."""
     peaks, done, started = {}, threading.Event(), time.monotonic()
 
     def watch():
@@ -42,13 +44,13 @@ def watched(command, kill=False):
 
     (watcher := threading.Thread(target=watch)).start()
     try:
-        seconds, _, output = run(command)
+        seconds = run(command)[0]
     finally:
         done.set()
         watcher.join()
     assert not kill, "the job ended before a worker was killed"
     own, others = ([p for (is_own, _), p in peaks.items() if is_own == side] for side in (1, 0))
-    return seconds, max(own), max(others, default=0), output
+    return seconds, max(own), max(others, default=0)
 
 
 def main():
@@ -58,12 +60,15 @@ def main():
     parser.add_argument("--keep", type=Path, help="a folder for the events")
     given = parser.parse_args()
     memory = "Driver GiB", "Worker GiB"
-    header("", "`train` s", *memory, "`recommend` s", *memory, "Validation NDCG@10", "Lists")
+    header("", "`train` s", *memory, "`recommend` s", *memory, "NDCG@10", "Lists")
     with tempfile.TemporaryDirectory() as scratch:
-        events = events_of(given.shop, given.keep or Path(scratch))
+        whole = pl.scan_parquet(events_of(given.shop, given.keep or Path(scratch)))
+        is_later = pl.col("timestamp") > pl.col("timestamp").max() - HELD_OUT
+        whole.filter(~is_later).sink_parquet(events := Path(scratch) / "earlier.parquet")
+        later = sr.read_events(whole.filter(is_later, behavior="buy").collect(), "buy")
         for number, name in enumerate(given.way or WAYS):
             (flags, shards), model = WAYS[name], Path(scratch) / str(number)
-            command = [*COMMAND, "train", events, "--out", model, "--json", *flags, *shards]
+            command = [*COMMAND, "train", events, "--out", model, *flags, *shards]
             train = watched(command, "killed" in name)
             out = Path(scratch) / "lists.parquet"
             lists = watched([*COMMAND, "recommend", model, "--out", out, *flags])
@@ -71,10 +76,10 @@ def main():
                 name,
                 *(
                     each
-                    for seconds, driver, worker, _ in (train, lists)
+                    for seconds, driver, worker in (train, lists)
                     for each in (f"{seconds:.0f}", f"{driver:.2f}", f"{worker:.2f}")
                 ),
-                f"{json.loads(train[3])['validation']['ndcg@10']['hybrid']:.4f}",
+                f"{sr.evaluate(sr.load(model), later, 10)['ndcg@10']:.4f}",
                 f"{pl.read_parquet(out).hash_rows().sum() % 16**6:06x}",  # equal for equal lists
             )
 
