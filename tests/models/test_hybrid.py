@@ -164,6 +164,14 @@ def test_a_short_history_gets_fewer_candidates():
     assert retrieve([model], context, Quota(25, 5)).lengths.tolist() == [1 + 10, 2 + 15, 9 + 25]
 
 
+def test_a_guests_short_list_is_a_prefix_of_a_longer_one(trained):
+    model = trained("hybrid")
+    for item in model.log.items.text[:20]:
+        events = [{"item_id": item, "behavior": "view"}]
+        short, long = (listed(model.recommend("guest", k, events=events)) for k in (10, 25))
+        assert (short, len(long)) == (long[:10], 25)
+
+
 def test_a_filter_takes_a_vector_source_beyond_its_best_sellers(shop):
     model = sr.SVD(dim=8).fit(shop)
     model.searched_items = 20

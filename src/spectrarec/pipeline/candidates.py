@@ -27,7 +27,7 @@ class CandidateSource(Protocol):
 
 
 def retrieve(sources: Sequence[CandidateSource], context: Context, quota: Quota) -> ItemLists:
-    """The user's own items, and a `quota` of others from each source, or K if that is more.
+    """The user's own items, and a `quota` of others from each source, or K beyond that.
 
     Own items are candidates whatever the constraints say, because the ranker scores each
     candidate relative to the rest. The others are only ever items that may be listed. Where
@@ -51,8 +51,9 @@ def _own_items(
     """With the constraints for the other candidates."""
     own, k = items_with(events, None, OWN_EVENTS, marks), constraints.k.copy()
     for row in range(len(k)):
-        items = own.offsets[row + 1] - own.offsets[row]
-        k[row] = max(k[row], min(quota.most, quota.per_item * (items + 1)))
+        if k[row] <= quota.most:  # so that shorter lists are prefixes of longer ones
+            items = own.offsets[row + 1] - own.offsets[row]
+            k[row] = min(quota.most, quota.per_item * (items + 1))
     return own, excluding(constraints, own, k, marks)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from spectrarec.errors import SpectrarecError
+from spectrarec.memory import release_memory
 from spectrarec.models.base import Recommender
 from spectrarec.models.registry import load
 from spectrarec.pipeline.request import LAST_EVENT
@@ -112,3 +113,4 @@ def _sweep_and_freeze() -> None:
     gc.unfreeze()
     gc.collect()
     gc.freeze()
+    release_memory()
