@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from spectrarec.arrays import Floats, Ints
+from spectrarec.arrays import Floats, Ints, log1p_in_place
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, Events
 from spectrarec.jit import compiled
@@ -86,7 +84,7 @@ class BuyAgain(Recommender[BuyAgainOptions]):
             context.marks,
             counts,
         )
-        np.log1p(counts, out=counts)
+        log1p_in_place(counts)
         start = len(counts)
         for name in amounts.amount_names(log):
             rows = out[start : (start := start + len(amounts.FEATURES))]

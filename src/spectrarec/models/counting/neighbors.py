@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints
+from spectrarec.arrays import Floats, Ints, log1p_in_place
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
 from spectrarec.data.shards import summed
@@ -135,7 +135,7 @@ class NeighborRecommender[Config: NeighborOptions](Recommender[Config]):
             context.marks,
             out,
         )
-        np.log1p(pairs, out=pairs)
+        log1p_in_place(pairs)
 
     def _summed(self, context: Context, table: ScoredLists, events: int, depth: int) -> ScoredLists:
         """Over each row's newest `events`, of the first `depth` neighbours of their items."""

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints
+from spectrarec.arrays import Floats, Ints, log1p_in_place
 from spectrarec.data.events import EventLog
 from spectrarec.data.funnel import Funnel
 from spectrarec.data.histories import Events
@@ -77,7 +77,7 @@ class Recent(Recommender[RecentOptions]):
             context.marks,
             out,
         )
-        np.log1p(counts, out=counts)
+        log1p_in_place(counts)
 
 
 @compiled

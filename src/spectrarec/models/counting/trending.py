@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints, part_of
+from spectrarec.arrays import Floats, Ints, log1p_in_place, part_of
 from spectrarec.data.events import EventLog
 from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
@@ -103,7 +103,7 @@ class Trending(Recommender[TrendingOptions]):
             candidates,
             out,
         )
-        np.log1p(out, out=out)
+        log1p_in_place(out)
 
     def _best_sellers(self, at: Ints, constraints: Constraints, caps: Caps | None) -> ScoredLists:
         """Each row gets the newest snapshot that ends by its moment."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spectrarec.arrays import Floats, Ints
+from spectrarec.arrays import Floats, Ints, log1p_in_place
 from spectrarec.data.counts import sampled_times
 from spectrarec.data.events import EventLog
 from spectrarec.data.shards import summed
@@ -109,7 +109,7 @@ class SameOrder(Model[Options]):
             scale, start = 1e5 / (self._state[f"{name}.total"][0] + 1), 2 + n * len(_FEATURES)
             rows = out[start : start + len(_FEATURES)]
             _features(context.cart, table, counts, scale, candidates, context.marks, out[:2], rows)
-        np.log1p(out, out=out)
+        log1p_in_place(out)
 
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
         assert context.cart is not None
