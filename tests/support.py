@@ -18,7 +18,7 @@ _NEURAL = {"dim": 16, "epochs": 3, "batch_size": 256, "learning_rate": 0.02, "wa
 _SEQUENTIAL = _NEURAL | {"window": 15, "learning_rate": 0.005}
 QUICK = {
     **dict.fromkeys(TRAINED, _NEURAL),
-    **dict.fromkeys(("pdb4rec", "sasrec", "gru4rec", "fmlp"), _SEQUENTIAL),
+    **dict.fromkeys(("pdb4rec", "sasrec", "gru4rec", "fmlp", "missl"), _SEQUENTIAL),
     "simgcl": _NEURAL | {"contrast": 0.002},  # in a tiny log, contrast drowns the ranking loss
     "mb-cgcn": _NEURAL | {"pretraining_epochs": 40},  # in a tiny log, an epoch is one step
     "svd": {"dim": 16},

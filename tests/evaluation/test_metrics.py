@@ -11,7 +11,12 @@ from hypothesis import strategies as st
 import spectrarec as sr
 from spectrarec.evaluation.diversity import diversity
 from spectrarec.evaluation.metrics import per_user
-from spectrarec.evaluation.statistics import bootstrap_intervals, holm, paired_p_value
+from spectrarec.evaluation.statistics import (
+    bootstrap_intervals,
+    holm,
+    paired_p_value,
+    smallest_effect,
+)
 from tests.support import Fixed, log_of
 
 LOG = log_of("u z buy", "v z buy", "w z buy", *(f"other {item} view" for item in "abcx"))
@@ -113,6 +118,12 @@ def test_the_paired_test_keeps_its_nominal_rate_and_finds_a_winner():
     assert 0.035 < rejected(0.1) < 0.065
     assert rejected(0.2) > 0.95
     assert paired_p_value(np.zeros(9)) == 1
+
+
+def test_the_smallest_effect_is_found_four_times_in_five():
+    noise = np.random.default_rng(0).normal(0, 0.2, (2000, 500))
+    found = [paired_p_value(row + smallest_effect(noise[0])) < 0.05 for row in noise]
+    assert np.mean(found) == pytest.approx(0.8, abs=0.05)
 
 
 def test_holm():

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 import spectrarec as sr
 from spectrarec.models.graph.propagation import Graph
 from spectrarec.training.optimizer import AveragedAdam
+from spectrarec.training.sampling import UnseenSampler
 from tests.support import context_of, log_of
 
 LOG = sr.simulate_shop(users=12, items=14, events_per_user=16, seed=3)
@@ -186,7 +187,7 @@ def test_folding_in_a_known_user_gives_their_own_vector(preset):
     close(model.fold_in(np.arange(USERS), LOG.history), model.nodes[:USERS])
 
 
-@pytest.mark.parametrize("name", ["spectramb", "lightgcn", "mb-cgcn", "bcipm", "uipl"])
+@pytest.mark.parametrize("name", ["spectramb", "lightgcn", "mb-cgcn", "bcipm", "uipl", "dembr"])
 def test_users_beyond_the_limit_are_scored_as_guests(shop, tmp_path, name):
     sr.create(name, dim=8, epochs=1, most_users=20).fit(shop).save(tmp_path)
     model, frame = sr.load(tmp_path), shop.to_frame()
@@ -307,6 +308,193 @@ def test_uipl():
         + 0.6 * table_norms(net)
     )
     check(model, final, loss)
+
+
+def edges_of(*behaviors):
+    return torch.tensor(LOG.matrix(*behaviors).toarray()).double()
+
+
+def row_normalized(matrix):
+    return matrix / matrix.sum(1, keepdim=True).clamp(min=1)
+
+
+def mean_graph(edges):
+    full = torch.zeros([sum(edges.shape)] * 2).double()
+    full[:USERS, USERS:], full[USERS:, :USERS] = edges, edges.T
+    return row_normalized(full)
+
+
+def projected(vectors, onto):
+    along = (vectors * onto).sum(1, keepdim=True)
+    return along / (onto.square().sum(1, keepdim=True) + 1e-12) * onto
+
+
+def bpr_on(scores, users, positives, negatives):
+    """From a table of [users, items]."""
+    return -functional.logsigmoid(scores[users, positives] - scores[users, negatives]).mean()
+
+
+def all_scores(final):
+    return final[:USERS] @ final[USERS:].T
+
+
+def check_scores(model, scores, loss):
+    """For a model whose equations give scores, and not vectors."""
+    weights = list(model.network.parameters())
+    close(torch.from_numpy(model.score(context_of(LOG, LOG.users.text))), scores)
+    ours = model.objective().loss_of(*TRIPLES, np.random.default_rng(1))
+    close(ours, loss)
+    close(torch.autograd.grad(ours, weights), torch.autograd.grad(loss, weights))
+
+
+def test_triples_come_from_a_users_own_edges():
+    edges = LOG.matrix(1)
+    users, positives, negatives = UnseenSampler(edges).triples(
+        np.arange(USERS).repeat(50), np.random.default_rng(0)
+    )
+    assert {*zip(users, positives, strict=True)} == {*zip(*edges.nonzero(), strict=True)}
+    assert not edges.toarray()[users, negatives].any()
+
+
+def test_mbgcn():
+    model = built("mbgcn", item_weight=0.7, l2=0.1)
+    net = model.network
+    net.importance.data[:, 0] = torch.tensor([0.5, 1, 2])
+    model.refresh()
+    users, items, edges = net.embedding[:USERS], net.embedding[USERS:], [*map(edges_of, BEHAVIORS)]
+    counts = [net.importance[b] * edges[b].sum(1, keepdim=True) for b in BEHAVIORS]
+    gathered = sum(counts[b] / sum(counts) * row_normalized(edges[b]) @ items for b in BEHAVIORS)
+    first = torch.cat(
+        [
+            torch.cat([users, gathered @ net.shared[0]], 1),
+            torch.cat([items, edges[2].T @ users @ net.shared[0]], 1),
+        ]
+    )
+    scores = all_scores(first)
+    for b, own in enumerate(edges):
+        table = torch.cat([items, row_normalized(own.T @ own) @ items @ net.to_similar[b]], 1)
+        scores = scores + 0.7 / 3 * row_normalized(own) @ table @ net.relevance[b] @ table.T
+    check_scores(model, scores, bpr_on(scores, *TRIPLES) + 0.1 * squares(first))
+
+
+def test_pkef():
+    model = built("pkef", deviation=0.01, first_layers=2, second_weight=1.5, l2=0.1)
+    net, start, cascaded, parallel = model.network, model.network.embedding, [], []
+    for b, layers in enumerate((2, 1, 1)):
+        graph, own, beside = mean_graph(edges_of(b)), [start], [net.embedding]
+        for _ in range(layers):
+            beside.append((graph + torch.eye(len(graph))) @ beside[-1])
+            message = graph @ own[-1]
+            own.append(own[-1] + message + 0.3 * projected(beside[-1], message))
+        cascaded.append(sum(own))
+        parallel.append(sum(beside))
+        start = own[-1] + own[0]
+
+    def gated(task):
+        own = cascaded[task]
+        shared = [0.01 * projected(cascaded[b], own) for b in BEHAVIORS if b != task]
+        experts = torch.stack([*map(all_scores, [own, *shared])], 2)
+        logits = net.user_gate(own[:USERS])[:, None] + net.item_gate(own[USERS:])
+        return 300 * (logits.softmax(2) * experts).sum(2)
+
+    rng, loss = np.random.default_rng(1), 0.1 * squares(net.embedding)
+    for task, weight in ((2, 1), (1, 1.5)):
+        for b in BEHAVIORS:
+            pairs = LOG.matrix(task) if b == task else LOG.matrix(task) > LOG.matrix(b)
+            triples = TRIPLES if b == task == 2 else UnseenSampler(pairs).triples(TRIPLES[0], rng)
+            unique = 0.01 * (cascaded[b] - projected(cascaded[b], cascaded[task]))
+            tables = [300 * all_scores(parallel[task] if b == task else unique)]
+            for scores in tables + [gated(task)] * (b == task) if len(triples[0]) else ():
+                loss = loss + weight * bpr_on(scores, *triples)
+    check_scores(model, gated(2), loss)
+
+
+def test_s_mbrec():
+    model = built("s-mbrec", contrast=0.5, similar_above=0.2, l2=0.1)
+    net, dense = model.network, edges_of(0)  # the few purchases would link no two nodes
+    net.bought, net.buyers = LOG.matrix(0), LOG.matrix(0).T.tocsr()
+    torch.nn.init.normal_(net.importance, std=0.2)
+    views = [lg(adjacency(b), net.embedding[:, 8 * b : 8 * b + 8], 2) for b in BEHAVIORS]
+    shares = torch.stack([net.importance[b] * edges_of(b).sum(1) for b in BEHAVIORS]).softmax(0)
+    users = net.for_users(sum(shares[b, :, None] * views[b][:USERS] for b in BEHAVIORS))
+    final = torch.cat([users, net.for_items(torch.cat(views, 1)[USERS:])])
+    loss, extra = bpr(final) + 0.1 * squares(net.embedding), 0
+    for ids, first, edges in ((TRIPLES[0], 0, dense), (TRIPLES[1], USERS, dense.T)):
+        ids = np.unique(ids)
+        own = edges[ids]
+        information = (own @ own.T / own.shape[1] / own.mean(1).outer(own.mean(1))).log()
+        positive = (information > 0.2) | torch.eye(len(ids), dtype=bool)
+        extra += positive.sum() - len(ids)
+        *others, target = (functional.normalize(view[first + ids]) for view in views)
+        for other in others:
+            odds = (target @ other.T / 0.2).exp()
+            loss = loss - 0.5 * ((odds * positive).sum(1) / odds.sum(1)).log().mean()
+    assert extra
+    check(model, final, loss)
+
+
+def test_mbid():
+    model = built("mbid", independence=0.4, bandwidth=0.5, contrast=0.3, l2=0.1)
+    net = model.network
+    views = [lg(adjacency(b), net.embedding, 3) for b in BEHAVIORS]
+    final = []
+    for k in BEHAVIORS:
+        shares = torch.stack([(y @ net.first[k]).tanh() @ net.second[k] for y in views]).softmax(0)
+        final.append(sum(shares[b] * views[b] for b in BEHAVIORS))
+    rng = np.random.default_rng(1)
+    users = rng.permutation(np.unique(TRIPLES[0]))
+    target, centring = final[2][users], torch.eye(3).double() - 1 / 3
+
+    def kernel(rows):
+        rows = functional.normalize(rows)
+        return ((rows @ rows.T - 1) / 0.5).exp()
+
+    loss = bpr(final[2]) / 3 + 0.1 * squares(final[2])
+    for b in (0, 1):
+        triples = UnseenSampler(LOG.matrix(b)).triples(TRIPLES[0], rng)
+        genuine = projected(final[b][users], target)
+        hsic = (
+            kernel(target) @ centring @ kernel(final[b][users] - genuine) @ centring
+        ).trace() / 4
+        cosines = functional.normalize(target) @ functional.normalize(genuine).T
+        contrast = functional.cross_entropy(cosines / 0.5, torch.arange(3))
+        loss = loss + bpr_on(all_scores(final[b]), *triples) / 3 + (0.4 * hsic + 0.3 * contrast) / 2
+    check(model, final[2], 3 * loss)
+
+
+def test_dembr():
+    model = built("dembr", guidance=0.3, pruning=0.55)
+    net, memory = model.network, torch.ones(USERS, len(LOG.items)).double()
+    for weight in (net.real_weights, net.memory_weights):
+        torch.nn.init.uniform_(weight, 0.5, 1.5)
+    start, *offsets = net.embedding.chunk(3, 1)
+
+    def spread(graph):
+        return sum(torch.linalg.matrix_power(graph, n) @ start for n in (1, 2, 3)) / 3
+
+    pruned = 0
+    for _ in range(3):  # each time with an update of the memory, and a pruning
+        edges = [edges_of(0) * (memory >= 0.55), edges_of(1) * (memory >= 0.55), edges_of(2)]
+        pruned = edges_of(0).sum() - edges[0].sum()
+        views = [spread(mean_graph(own)) for own in edges]
+        dense = torch.zeros([len(start)] * 2).double()
+        dense[:USERS, USERS:], dense[USERS:, :USERS] = memory / len(LOG.items), memory.T / USERS
+        is_user = (torch.arange(len(start)) < USERS)[:, None]
+        remembered = [spread(dense) + is_user * offset for offset in offsets]
+        real = sum(weight * view for weight, view in zip(net.real_weights, views, strict=True))
+        other = sum(w * view for w, view in zip(net.memory_weights, remembered, strict=True))
+        final = torch.cat(
+            [0.8**0.5 * functional.normalize(real), 0.2**0.5 * functional.normalize(other)], 1
+        )
+        guidance = sum(
+            -functional.logsigmoid(torch.cosine_similarity(remembered[b], views[b] + views[2]))
+            for b in (0, 1)
+        ) + sum((views[b] - views[c]).square().sum(1) for b, c in ((0, 1), (0, 2), (1, 2)))
+        check(model, final, bpr(final) + 0.3 * guidance[:USERS].sum() / 4)
+        for _ in range(4):
+            model.objective().loss_of(*TRIPLES, None)
+        memory = (memory + all_scores(functional.normalize(real + other).detach())) / 2
+    assert 0 < pruned < edges_of(0).sum()
 
 
 def test_cascading_rank():

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 import spectrarec as sr
+from spectrarec.data.histories import Histories
 from spectrarec.errors import InputError
 from spectrarec.models.sequential.bands import (
     Balancer,
@@ -23,7 +24,7 @@ from spectrarec.models.sequential.fourier import band_pass, band_slots, transfor
 from spectrarec.models.sequential.windows import Windows
 from tests.support import listed, log_of, quick, random_log, with_history
 
-MIXERS = ["pdb4rec", "sasrec", "gru4rec", "fmlp"]
+MIXERS = ["pdb4rec", "sasrec", "gru4rec", "fmlp", "missl"]
 VARIANTS = [(name, {}) for name in MIXERS] + [
     ("sasrec", {"only_band": 3}),
     ("gru4rec", {"only_band": 0}),
@@ -35,7 +36,7 @@ VARIANTS = [(name, {}) for name in MIXERS] + [
 def untrained(name, log, **options):
     """With large weights, so that any leak would show."""
     torch.manual_seed(0)
-    model = quick(name, **options)
+    model = quick(name, **{"repeat": True} | options)
     model.network = model.build(log).eval()
     for weight in model.network.parameters():
         torch.nn.init.normal_(weight, std=0.3)
@@ -106,9 +107,7 @@ def test_all_positions_are_refused_for_an_encoder_that_is_not_causal(name, optio
 def test_what_fills_the_padding_changes_nothing(shop, name, options):
     model = untrained(name, shop, **options)
     network = model.network
-    windows = Windows.newest(
-        shop.history.take(np.arange(30)), network.shape.window, model.options.causal
-    )
+    windows = Windows.newest(shop.history.take(np.arange(30)), model.options, network.shape.window)
     refilled = dataclasses.replace(windows, item=np.where(windows.real, windows.item, 7))
     assert not windows.real.all()
     first, second = (
@@ -116,6 +115,42 @@ def test_what_fills_the_padding_changes_nothing(shop, name, options):
         for w in (windows, refilled)
     )
     assert_close(first, second)
+
+
+@pytest.mark.parametrize("name", MIXERS)
+def test_padding_to_the_whole_window_changes_nothing(shop, name):
+    model = untrained(name, shop, layers=2, window=20)
+    network, users = model.network, np.argsort(shop.history.lengths)[[0, 1, -1]]
+
+    def states(history):
+        windows = Windows.newest(history, model.options, 20)
+        return network.read(
+            network(windows, network.embed(windows)), np.arange(2), windows.last[:2]
+        )
+
+    short = shop.history.take(users[:2], 4)
+    assert_close(states(short), states(Histories.stack([short, shop.history.take(users[2:])])))
+
+
+@pytest.mark.parametrize("negatives", [20, 1000])
+def test_the_loss_is_a_softmax_over_the_label_and_the_other_negatives(shop, negatives):
+    model = untrained("pdb4rec", shop, repeat=False, negatives=negatives)
+    objective, network = model.objective(), model.network
+    batch = objective.examples.batch(np.arange(200))
+    states = network(batch.windows, inputs := network.embed(batch.windows))
+    drawn, correction = model.objective()._shared.draw(np.random.default_rng(0))
+    scores = network.queries(states, batch.window, batch.position, batch.behavior) @ network.items.T
+    is_label = torch.tensor(batch.item[:, None] == drawn)
+    rivals = (scores[:, drawn] + torch.tensor(correction)).masked_fill(is_label, -torch.inf)
+    logits = torch.cat([scores[np.arange(len(scores)), batch.item, None], rivals], 1)
+    plain = -logits.log_softmax(1)[:, 0]
+    ours = objective.label_losses(batch, inputs, states, np.random.default_rng(0))
+    assert is_label.any()
+    assert_close(ours, plain)
+    gradients = (
+        torch.autograd.grad(x.mean(), network.items, retain_graph=True) for x in (ours, plain)
+    )
+    assert_close(*gradients)
 
 
 @pytest.mark.parametrize("back", [1, 2, 5])
@@ -231,7 +266,7 @@ def test_band_attention_equals_attending_and_then_transforming_back():
     weights = (torch.einsum("wnhc,wphc->whnp", query, key) / 2).softmax(3)
     values = attention.value(spectrum).view(3, 4, 4, 2, 4)
     attended = attention.output(torch.einsum("whnp,wpshc->wnshc", weights, values).flatten(3))
-    plain = torch.einsum("tns,wnsd->wtd", readout, attended)
+    plain = torch.einsum("tns,wnsd->wtd", readout, spectrum.flatten(2, 3) + attended)
     assert_close(attention(spectrum, sizes, readout), plain, rtol=1e-4, atol=1e-4)
 
 

@@ -10,7 +10,6 @@ from polars.testing import assert_frame_equal
 
 import spectrarec as sr
 from spectrarec.models.counting.trending import Trending
-from spectrarec.models.registry import MODELS
 from spectrarec.pipeline.candidates import retrieve
 from spectrarec.storage.folder import commit
 from spectrarec.storage.saved import SavedModel
@@ -61,8 +60,7 @@ def lists_like(model, expected):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [*sorted(MODELS.keys() - {"hybrid", "buy-again", "rp3beta", "content"}), "hybrid-stand-in"],
+    "name", sorted({path.name for path in SAVED.iterdir() if path.is_dir()} - {"hybrid"})
 )
 def test_a_format_1_model_still_gives_its_lists(name, tmp_path):
     expected, model = pl.read_csv(SAVED / f"{name}-lists.csv"), opened_whole(name)

@@ -1,5 +1,7 @@
 """The event log: what every split, model and metric starts from."""
 
+from __future__ import annotations  # `inspect.signature` would look for SciPy's names
+
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace

@@ -1,6 +1,7 @@
 """Intervals and tests over per-user figures. All are seeded, so they repeat exactly."""
 
 from collections.abc import Sequence
+from statistics import NormalDist
 
 import numpy as np
 
@@ -47,6 +48,12 @@ def paired_p_value(differences: Floats) -> float:
         return 1.0
     error = differences.std(ddof=1) / users**0.5
     return float(2 * stdtr(users - 1, -abs(differences.mean()) / error)) if error else 0.0
+
+
+def smallest_effect(differences: Floats) -> float:
+    """The true mean difference that the paired test would find four times in five."""
+    deviations = NormalDist().inv_cdf(1 - LEVEL / 2) + NormalDist().inv_cdf(0.8)
+    return deviations * float(differences.std()) / float(np.sqrt(len(differences)))
 
 
 def verdict(difference: float, p_value: float) -> str:

@@ -47,6 +47,17 @@ def _noise(_: EventLog) -> list[Spec]:
     ]
 
 
+def _table_3(log: EventLog) -> list[Spec]:
+    """At the paper's width. `missl` needs events in order, and `uipl` few behaviours."""
+    from spectrarec.models.graph.uipl import MOST_BEHAVIORS
+
+    names = ["lightgcn", "simgcl", "mbgcn", "mb-cgcn", "pkef", "bcipm", "s-mbrec"]
+    names += ["missl"] * bool(log.history.moments_after.any())
+    names += ["dembr", *["uipl"] * (len(log.behaviors) <= MOST_BEHAVIORS), "mbid"]
+    others = ({"label": name, "model": name} for name in names)
+    return [{"label": "spectramb", "options": {"dim": 64}}, *others]
+
+
 def _pilot(_: EventLog) -> list[Spec]:
     # The pointer would read the unfiltered window, and so undo the experiment.
     common = {"positions": "last", "repeat": False, "batch_size": 512}
@@ -71,11 +82,20 @@ def _mixers(_: EventLog) -> list[Spec]:
 
 
 STUDIES = {
+    "table3": Study(
+        "SpectraMB beside the eleven baselines of its paper",
+        "SpectraMB has the best NDCG@10.",
+        "spectramb",
+        _table_3,
+    ),
     "spectramb-ablations": Study(
         "SpectraMB without its filter, and without its attention",
         "Removing either lowers accuracy.",
         "spectramb",
-        changes(no_filter={"filter": "none"}, mean_pooling={"attention": "none"}),
+        changes(
+            no_filter={"filter": "none"},
+            mean_pooling={"attention": "none", "behavior_pooling": "mean"},
+        ),
         probe="attention",
     ),
     "behaviors": Study(

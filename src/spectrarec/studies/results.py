@@ -16,6 +16,7 @@ from spectrarec.evaluation.statistics import (
     bootstrap_intervals,
     holm,
     paired_p_value,
+    smallest_effect,
     verdict,
 )
 from spectrarec.storage.atomic import write_bytes
@@ -86,7 +87,9 @@ def tabulate(
         for name, bounds in zip(TESTED_METRICS, bootstrap_intervals(per_user[index]), strict=True):
             row[f"{name}_low"], row[f"{name}_high"] = bounds.tolist()
         row["seed_range"] = float(np.ptp([outcome["figures"]["ndcg@10"] for outcome in own]))
-        row["difference"] = float((per_user[index][0] - per_user[reference][0]).mean())
+        differences = per_user[index][0] - per_user[reference][0]
+        row["difference"] = float(differences.mean())
+        row["smallest_effect"] = None if index == reference else smallest_effect(differences)
         row["p_value"] = p_value = adjusted.get(frozenset((index, reference)))
         row["verdict"] = "reference" if p_value is None else verdict(row["difference"], p_value)
         rows.append(row | {"series": variant.series, "x": variant.x})

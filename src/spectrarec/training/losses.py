@@ -8,10 +8,20 @@ from torch.nn import functional
 
 _MASKED = -1e4  # finite, so that a row whose only negative is masked stays a number
 _ROWS_IN_CACHE = 512
+_TINY = 1e-12
 
 
 def dot(left: Tensor, right: Tensor) -> Tensor:
     return (left * right).sum(-1)
+
+
+def share_along(vectors: Tensor, onto: Tensor) -> Tensor:
+    """[rows, 1]: each row's projection, as a multiple of its row of `onto`."""
+    return (dot(vectors, onto) / (dot(onto, onto) + _TINY))[..., None]
+
+
+def projection(vectors: Tensor, onto: Tensor) -> Tensor:
+    return share_along(vectors, onto) * onto
 
 
 def bpr(users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:

@@ -19,6 +19,13 @@ class UnseenSampler:
     def __init__(self, seen: csr_array) -> None:
         self._items = np.int64(seen.shape[1])
         self._keys = rows_of(np.diff(seen.indptr)) * self._items + seen.indices
+        self._seen = seen
+
+    def triples(self, users: Ints, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
+        """Those of the users who have an entry; for each, a random one, and an unseen item."""
+        first, end = self._seen.indptr[users], self._seen.indptr[users + 1]
+        users, first, end = (each[first < end] for each in (users, first, end))
+        return users, self._seen.indices[rng.integers(first, end)], self.draw(users, rng)
 
     def draw(self, users: Ints, rng: np.random.Generator) -> Ints:
         items = np.zeros(len(users), np.int64)

@@ -43,10 +43,11 @@ class GraphRecommender[Config: GraphOptions](NeuralRecommender[Config, GraphNetw
     def carry_over(self, change: Change) -> None:
         """New users get no node, and are folded in. Known users' new edges reach the vectors."""
         members, weights = change.users[self.members], super().state()
-        users, items = np.split(weights["network.embedding"], [len(members)])
-        nodes = np.concatenate([users[members >= 0], with_new_items(items, change.log)])
-        network = self.build(change.log, members[members >= 0])
-        self.restore_network(network, {**weights, "network.embedding": nodes})
+        network, weights = self.build(change.log, members[members >= 0]), {**weights}
+        for name in (f"network.{table}" for table in network.per_node):
+            users, items = np.split(weights[name], [len(members)])
+            weights[name] = np.concatenate([users[members >= 0], with_new_items(items, change.log)])
+        self.restore_network(network, weights)
         self.index(change.log)
 
     def refresh(self) -> None:

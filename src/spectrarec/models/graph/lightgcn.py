@@ -27,9 +27,8 @@ def layer_mean(layers: int) -> list[float]:
 def batch_l2(table: Tensor, batch: Step) -> Tensor:
     """Half the squared norms of the rows of `table` in each role, over the batch size."""
     squares = table.square().sum(1)
-    roles = (batch.users, batch.positives, batch.negatives)
     total = squares.new_zeros(())
-    for role in roles:
+    for role in batch.roles:
         total = total + squares.index_select(0, role).sum()
     return total / (2 * len(batch.users))
 

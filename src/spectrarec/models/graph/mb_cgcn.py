@@ -45,7 +45,7 @@ class MBCGCNNetwork(GraphNetwork[MBCGCNOptions]):
             block = graph.propagate(start, layer_mean(depths[index]))
             total = total + block
             if index < len(self.for_users):
-                users, items = block.split([self.users, len(block) - self.users])
+                users, items = self.sides(block)
                 start = torch.cat([users @ self.for_users[index], items @ self.for_items[index]])
         return rows_at(total, nodes)
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import torch
@@ -70,6 +70,10 @@ class Step:
     item_ids: Ints
     rng: np.random.Generator
 
+    @property
+    def roles(self) -> tuple[Tensor, Tensor, Tensor]:
+        return self.users, self.positives, self.negatives
+
     def some_distinct(self, ids: Ints) -> Ints:
         """A sample for a contrastive term, whose cost is quadratic in its size."""
         return self.rng.permutation(np.unique(ids))[:_CONTRASTED_NODES]
@@ -78,11 +82,13 @@ class Step:
 class GraphNetwork[Config: GraphOptions](nn.Module, ABC):
     """Embeddings of users, then items, and the graphs that they are propagated over."""
 
-    def __init__(self, options: Config, log: EventLog) -> None:
+    per_node: ClassVar[tuple[str, ...]] = ("embedding",)  # its tables with a row for each node
+
+    def __init__(self, options: Config, log: EventLog, tables: int = 1) -> None:
         super().__init__()
         self.options, self.users = options, len(log.users)
         nodes = len(log.users) + len(log.items)
-        self.embedding = nn.Parameter(options.deviation * torch.randn(nodes, options.dim))
+        self.embedding = nn.Parameter(options.deviation * torch.randn(nodes, tables * options.dim))
 
     @abstractmethod
     def connect(self, log: EventLog) -> None:
@@ -96,12 +102,34 @@ class GraphNetwork[Config: GraphOptions](nn.Module, ABC):
         """The final vectors of a batch's nodes, and the model's own terms of the loss."""
         return self(batch.nodes), 0.0
 
+    def start_epoch(self) -> None:
+        """For a model whose graphs change as it learns."""
+
+    def ranking_loss(self, users: Tensor, positives: Tensor, negatives: Tensor) -> Tensor:
+        return bpr(users, positives, negatives)
+
+    def sides(self, table: Tensor) -> list[Tensor]:
+        """The users' rows, and the items'."""
+        return [*table.split([self.users, len(table) - self.users])]
+
+    def sides_of(self, nodes: Ints | None) -> tuple[Ints | None, Ints | None]:
+        """The users and the items among ascending nodes."""
+        if nodes is None:
+            return None, None
+        users = nodes.searchsorted(self.users)
+        return nodes[:users], nodes[users:] - self.users
+
+    def triples(self, sampler: UnseenSampler, batch: Step) -> Ints:
+        """Nodes for BPR on other edges: some of the batch's users, positives, and negatives."""
+        users, positives, negatives = sampler.triples(batch.user_ids, batch.rng)
+        return np.concatenate([users, self.users + positives, self.users + negatives])
+
     def here(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.embedding.device)
 
     def table_norms(self) -> Tensor:
         """The norms of the user and the item table, each over its number of rows."""
-        users, items = self.embedding.split([self.users, len(self.embedding) - self.users])
+        users, items = self.sides(self.embedding)
         total: Tensor = users.norm() / len(users) + items.norm() / len(items)
         return total
 
@@ -134,6 +162,7 @@ class GraphObjective:
 
     def batches(self, rng: np.random.Generator) -> list[Ints]:
         self._shared.restart()
+        self.network.start_epoch()
         options, count = self.options, len(self._users)
         size = max(options.batch_size, -(-count // (options.most_steps or count or 1)))
         return shuffled_batches(rng, count, size)
@@ -164,7 +193,7 @@ class GraphObjective:
         vectors, own_loss = network.step(step)
         user, positive, negative = vectors.index_select(0, here(slots)).split(sizes)
         if correction is None:
-            loss = bpr(user, positive, negative)
+            loss = network.ranking_loss(user, positive, negative)
         else:
             scaled = user / options.temperature
             rivals = log_partition(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.sparse import csr_array
+from scipy.sparse import block_array, csr_array
 from torch import Tensor
 from torch.nn import functional
 
@@ -35,6 +35,40 @@ class Sparse:
             per_sample_weights=self._values.to(dense.dtype),
             include_last_offset=True,
         )
+
+
+class Matrix(Sparse):
+    """Any sparse matrix, in products that gradients pass through."""
+
+    def __init__(self, matrix: csr_array, device: torch.device | str) -> None:
+        super().__init__(matrix, device)
+        self.transposed = Sparse(matrix.T.tocsr(), device)
+
+    def multiply(self, dense: Tensor) -> Tensor:
+        product: Tensor = _Product.apply(dense, self)
+        return product
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, dense: Tensor, matrix: Matrix) -> Tensor:
+        ctx.matrix = matrix
+        return matrix @ dense
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        return ctx.matrix.transposed @ gradients[0], None
+
+
+def over_rows(matrix: csr_array, totals: Floats) -> csr_array:
+    """Each row divided by its total, which is a count."""
+    return csr_array(matrix.multiply(1 / np.maximum(totals, 1)[:, None]))
+
+
+def neighbor_means(edges: csr_array, device: torch.device | str) -> Matrix:
+    """The adjacency of users, then items, with rows that sum to 1."""
+    adjacency = block_array([[None, edges], [edges.T, None]], format="csr")
+    return Matrix(over_rows(adjacency, adjacency.sum(1)), device)
 
 
 class Graph(Sparse):

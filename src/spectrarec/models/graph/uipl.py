@@ -18,7 +18,7 @@ from spectrarec.options import option
 from spectrarec.training.losses import dot, log_partition
 from spectrarec.training.sampling import UnseenSampler
 
-_MOST_BEHAVIORS = 5
+MOST_BEHAVIORS = 5
 
 
 class UIPLOptions(GraphOptions):
@@ -47,10 +47,10 @@ class UIPLNetwork(GraphNetwork[UIPLOptions]):
 
     def __init__(self, options: UIPLOptions, log: EventLog) -> None:
         super().__init__(options, log)
-        if len(log.behaviors) > _MOST_BEHAVIORS:
+        if len(log.behaviors) > MOST_BEHAVIORS:
             raise InputError(
                 f"uipl builds a graph for every union of behaviours, so it takes at most "
-                f"{_MOST_BEHAVIORS}, not {len(log.behaviors)}. Merge some with --rename."
+                f"{MOST_BEHAVIORS}, not {len(log.behaviors)}. Merge some with --rename."
             )
         dim, half, latent = options.dim, options.dim // 2, max(options.dim // 4, 1)
         self.encoder = nn.Sequential(nn.Linear(dim, half), nn.ReLU(), nn.Linear(half, 2 * latent))

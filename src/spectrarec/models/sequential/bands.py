@@ -76,17 +76,21 @@ class BandAttention(nn.Module):
         return weights
 
     def forward(self, spectrum: Tensor, band_sizes: Tensor, readout: Tensor) -> Tensor:
-        """What attention adds to the spectrum, taken back to time by `readout`.
+        """The spectrum plus what attention adds to it, taken back to time by `readout`.
 
-        The readout, [positions, bands, slots x 2], is linear, so it is joined to the attention's
-        weights first. No attended spectrum is ever formed.
+        The readout, [positions, bands, slots x 2], and the values are linear. So the readout is
+        joined to the attention's weights, and values are taken of the few sums that it gives.
         """
-        weights = self.weights(spectrum, band_sizes)
-        joined = torch.einsum("whnp,tns->hwtps", weights, readout).flatten(3)
-        values = self.value(spectrum.flatten(1, 3)).chunk(self.heads, 2)
-        heads = [torch.bmm(mix, value) for mix, value in zip(joined, values, strict=True)]
-        attended: Tensor = self.output(torch.cat(heads, 2))
-        return attended
+        weights, dim = self.weights(spectrum, band_sizes), spectrum.shape[-1]
+        unmixed = torch.eye(weights.shape[2]).to(weights).expand(len(weights), 1, -1, -1)
+        joined = torch.einsum("whnp,tns->wthps", torch.cat([unmixed, weights], 1), readout)
+        sums = joined.flatten(3).flatten(1, 2) @ spectrum.flatten(1, 3)
+        by_head = (
+            w.unflatten(0, (self.heads, -1)) for w in (self.value.weight, self.output.weight.T)
+        )
+        through = next(by_head).mT @ next(by_head)  # [heads, dim, dim]
+        plain, attended = sums.view(len(sums), len(readout), -1).tensor_split([dim], 2)
+        return plain + attended @ through.flatten(0, 1)
 
 
 class Balancer(nn.Module):

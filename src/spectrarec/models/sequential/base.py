@@ -12,7 +12,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.models.contract import Change, State
 from spectrarec.models.neural import NeuralRecommender, with_new_items
-from spectrarec.models.sequential.encoder import NO_SCORE, Encoder, Shape
+from spectrarec.models.sequential.encoder import NO_SCORE, Encoder, Layer, Shape
 from spectrarec.models.sequential.objective import SequenceObjective
 from spectrarec.models.sequential.options import SequenceOptions
 from spectrarec.models.sequential.windows import Windows
@@ -30,8 +30,8 @@ class SequenceRecommender[Config: SequenceOptions](NeuralRecommender[Config, Enc
     objective_type = SequenceObjective
 
     @abstractmethod
-    def mixer(self, window: int) -> nn.Module:
-        """A new mixer, for one layer."""
+    def encoder(self, log: EventLog, shape: Shape) -> Encoder:
+        """A new, untrained one."""
 
     def build(self, log: EventLog, shape: Shape | None = None) -> Encoder:
         if shape is None and not log.history.moments_after.any():
@@ -39,8 +39,7 @@ class SequenceRecommender[Config: SequenceOptions](NeuralRecommender[Config, Enc
                 f"The {self.name} model learns what follows what, but no user has events at two "
                 "different times. If the rows are in order, use --row-order."
             )
-        fitted = shape or self._shape_for(log)
-        return Encoder(self.options, log, fitted, lambda: self.mixer(fitted.window))
+        return self.encoder(log, shape or self._shape_for(log))
 
     def objective(self) -> Objective:
         return self.objective_type(self.network, self.log)
@@ -64,7 +63,7 @@ class SequenceRecommender[Config: SequenceOptions](NeuralRecommender[Config, Enc
     def read(self, context: Context) -> tuple[Tensor, Windows, Tensor | None]:
         """Each row's vector, its window, and the pointer's score for the item at each position."""
         network = self.network
-        windows = Windows.newest(context.past, network.shape.window, self.options.causal)
+        windows = Windows.newest(context.past, self.options, network.shape.window)
         inputs = network.embed(windows)
         states = network(windows, inputs)
         where = np.arange(len(context)), windows.last, np.full(len(context), self.log.target_index)
@@ -125,3 +124,18 @@ class SequenceRecommender[Config: SequenceOptions](NeuralRecommender[Config, Enc
         return Shape(
             options.window or window, options.repeat and options.loss == "softmax" and repeats
         )
+
+
+class MixerRecommender[Config: SequenceOptions](SequenceRecommender[Config]):
+    """The models that share the plain encoder, and differ in how a layer mixes positions."""
+
+    @abstractmethod
+    def mixer(self, window: int) -> nn.Module:
+        """A new mixer, for one layer."""
+
+    def encoder(self, log: EventLog, shape: Shape) -> Encoder:
+        options = self.options
+        mixers = (
+            self.mixer(shape.window) if options.mixing else None for _ in range(options.layers)
+        )
+        return Encoder(options, log, shape, (Layer(options, mixer) for mixer in mixers))

@@ -1,6 +1,6 @@
 """The one sequence encoder. The models differ in the mixer that it is given."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,7 +77,7 @@ class Encoder(nn.Module):
     only_band: Tensor | None
 
     def __init__(
-        self, options: SequenceOptions, log: EventLog, shape: Shape, mixer: Callable[[], nn.Module]
+        self, options: SequenceOptions, log: EventLog, shape: Shape, layers: Iterable[Layer]
     ) -> None:
         super().__init__()
         self.options, self.shape = options, shape
@@ -86,16 +86,16 @@ class Encoder(nn.Module):
         self.behaviors, self.positions = small(behaviors, dim), small(shape.window, dim)
         self.wanted = nn.Parameter(torch.zeros(behaviors, dim))
         self.norm, self.dropout = nn.LayerNorm(dim), Dropout(options.dropout)
-        self.layers = nn.ModuleList(
-            Layer(options, mixer() if options.mixing else None) for _ in range(options.layers)
-        )
+        self.layers = nn.ModuleList(layers)
         band = options.only_band
         band_filter = None if band is None else band_pass(shape.window, options.bands, band)
         self.register_buffer("only_band", band_filter, persistent=False)
         self.pointer = Pointer(dim, behaviors, shape.window) if shape.repeats else None
 
     def embed(self, windows: Windows) -> Tensor:
-        summed = lookup(self.items, windows.item) + self.positions[: windows.item.shape[1]]
+        width = windows.item.shape[1]
+        positions = self.positions[:width] if self.options.causal else self.positions[-width:]
+        summed = lookup(self.items, windows.item) + positions
         if len(self.behaviors) > 1:
             summed = summed + lookup(self.behaviors, windows.behavior)
         inputs: Tensor = self.dropout(self.norm(summed))

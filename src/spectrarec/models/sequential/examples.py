@@ -17,7 +17,6 @@ from spectrarec.arrays import (
 from spectrarec.data.events import EventLog
 from spectrarec.models.sequential.options import SequenceOptions
 from spectrarec.models.sequential.windows import Windows
-from spectrarec.training.sampling import shuffled_batches
 
 _LABELS_PER_CUT = 64
 _ITEMS_PER_EVENT = 8  # at about this ratio, updating the items costs half as much as encoding
@@ -72,7 +71,7 @@ class Examples:
         return len(self._ends)
 
     def epoch(self, rng: np.random.Generator) -> list[Ints]:
-        """Batches of windows. With all positions, a batch's windows are of similar length."""
+        """Batches of windows. A batch's are of similar length, so that little is padding."""
         chosen: Ints = rng.permutation(len(self))
         if self.options.windows_per_user:
             chosen = chosen[np.argsort(self._users[chosen], kind="stable")]
@@ -82,18 +81,15 @@ class Examples:
         events = self.options.batch_size * (1 if self.options.all_positions else self.size)
         joined = max(len(self.log.items) // (_ITEMS_PER_EVENT * events), 1)
         size, most = joined * self.options.batch_size, self.options.most_steps
-        if self.options.all_positions:
-            chosen = chosen[np.argsort(self._lengths[chosen], kind="stable")]
-            parts = batches_within(self._lengths[chosen], size)
-            batches = [chosen[parts[index]] for index in rng.permutation(len(parts))]
-        else:
-            batches = [chosen[b] for b in shuffled_batches(rng, len(chosen), size)]
+        chosen = chosen[np.argsort(self._lengths[chosen], kind="stable")]
+        cost = self._lengths[chosen] if self.options.all_positions else np.ones_like(chosen)
+        parts = batches_within(cost, size)
+        batches = [chosen[parts[index]] for index in rng.permutation(len(parts))]
         return batches[: most and -(-most // joined)]
 
     def batch(self, chosen: Ints) -> Batch:
         history, ends = self.log.history, self._ends[chosen]
-        pad_to = None if self.options.causal else self.size
-        windows = Windows.before(history, ends, self._lengths[chosen], pad_to)
+        windows = Windows.before(history, ends, self._lengths[chosen], self.options, self.size)
         cut_counts = self._first_cut[chosen + 1] - self._first_cut[chosen]
         cuts = ranges(self._first_cut[chosen], cut_counts)
         counts = self._label_counts[cuts]
@@ -119,4 +115,4 @@ class Examples:
         """The target view of some windows: the user's newest target events before each end."""
         stops = self._purchases_until[ends]
         lengths = np.minimum(stops - self._purchases.offsets[users], self.size)
-        return Windows.before(self._purchases, stops, lengths, self.size)
+        return Windows.before(self._purchases, stops, lengths, self.options, self.size)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from spectrarec.models.sequential.base import SequenceRecommender
+from spectrarec.models.sequential.base import MixerRecommender
 from spectrarec.models.sequential.encoder import small
 from spectrarec.models.sequential.fourier import along_time, complex_product, transforms
 from spectrarec.models.sequential.options import ONE_PASS_PER_LABEL, SequenceOptions
@@ -28,12 +28,13 @@ class LearnedFilter(nn.Module):
         self.register_buffer("to_time", inverse, persistent=False)
 
     def forward(self, states: Tensor, last_only: bool) -> Tensor:
-        spectrum = along_time(self.to_spectrum, states).unflatten(1, (-1, 2))
+        width = states.shape[1]
+        spectrum = along_time(self.to_spectrum[:, -width:], states).unflatten(1, (-1, 2))
         filtered = complex_product(spectrum, self.real, self.imaginary).flatten(1, 2)
-        return along_time(self.to_time[-1:] if last_only else self.to_time, filtered)
+        return along_time(self.to_time[-1 if last_only else -width :], filtered)
 
 
-class FMLP(SequenceRecommender[FMLPOptions]):
+class FMLP(MixerRecommender[FMLPOptions]):
     """An element-wise spectral filter over each user's events, aware of behaviours."""
 
     name = "fmlp"

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from spectrarec.models.sequential.base import SequenceRecommender
+from spectrarec.models.sequential.base import MixerRecommender
 from spectrarec.models.sequential.options import ALL_POSITIONS_PER_PASS, SequenceOptions
 
 
@@ -24,7 +24,7 @@ class Recurrence(nn.Module):
         return mixed[:, -1:] if last_only else mixed
 
 
-class GRU4Rec(SequenceRecommender[GRU4RecOptions]):
+class GRU4Rec(MixerRecommender[GRU4RecOptions]):
     """A GRU over each user's events, aware of behaviours."""
 
     name = "gru4rec"

@@ -14,6 +14,7 @@ from spectrarec.training.losses import dot, log_partition
 from spectrarec.training.sampling import SharedSampler, UnseenSampler
 
 _GBCE_CALIBRATION = 0.75  # Petrov and Macdonald's t
+_LEAST_LEFT = 1e-7  # of a sum in single precision, after one of its terms is subtracted
 
 
 class SequenceObjective:
@@ -46,8 +47,14 @@ class SequenceObjective:
     def label_losses(
         self, batch: Batch, inputs: Tensor, states: Tensor, rng: np.random.Generator
     ) -> Tensor:
-        network, where = self.network, (batch.window, batch.position, batch.behavior)
-        queries = network.queries(states, *where)
+        network = self.network
+        # Labels that are asked for at one place, by one behaviour, share their rivals' scores.
+        places = batch.window * states.shape[1] + np.minimum(batch.position, states.shape[1] - 1)
+        keys = places * len(network.behaviors) + batch.behavior
+        _, first, query = np.unique(keys, return_index=True, return_inverse=True)
+        where = batch.window[first], batch.position[first], batch.behavior[first]
+        distinct = network.queries(states, *where)
+        queries = lookup(distinct, query)
         if self.options.loss == "bce":
             negatives = self._unbought.draw(batch.users[batch.window], rng)
         else:
@@ -65,10 +72,13 @@ class SequenceObjective:
             )
             return power * functional.softplus(-right) + wrong.sum(1)
 
-        skip = self.here(locate(negatives, batch.item))
-        total = torch.logaddexp(right, log_partition(queries, rivals, self.here(correction), skip))
+        drawn = lookup(log_partition(distinct, rivals, self.here(correction)), query)
+        # A label may have been drawn as its own rival, and is taken out again.
+        slot = locate(negatives, batch.item)
+        own = (right + self.here(np.where(slot >= 0, correction[slot], NO_SCORE)) - drawn).exp()
+        total = torch.logaddexp(right, drawn + (1 - own).clamp(min=_LEAST_LEFT).log())
         if network.pointer is not None:
-            pointed = network.pointer(batch.windows, inputs, states, *where)
+            pointed = lookup(network.pointer(batch.windows, inputs, states, *where), query)
             other = self.here(batch.windows.item[batch.window] != batch.item[:, None])
             total = torch.logaddexp(total, _log_sum_exp(pointed))
             right = torch.logaddexp(right, _log_sum_exp(pointed.masked_fill(other, NO_SCORE)))

@@ -11,7 +11,7 @@ from torch.nn import functional
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.models.sequential.bands import Balancer, BandAttention, SpectrumMiner, compactness
-from spectrarec.models.sequential.base import SequenceRecommender
+from spectrarec.models.sequential.base import MixerRecommender
 from spectrarec.models.sequential.encoder import NO_SCORE, Encoder
 from spectrarec.models.sequential.examples import Batch
 from spectrarec.models.sequential.fourier import along_time, band_slots, complex_product, transforms
@@ -115,7 +115,9 @@ class BandMixer(nn.Module):
         self.mined: Tensor | None = None  # the last training batch's, for the compactness term
 
     def forward(self, states: Tensor, last_only: bool) -> Tensor:
-        to_spectrum = self.miner.fold_into(self.to_spectrum) if self.miner else self.to_spectrum
+        width = states.shape[1]
+        to_spectrum = self.to_spectrum[..., -width:]
+        to_spectrum = self.miner.fold_into(to_spectrum) if self.miner else to_spectrum
         spectrum = along_time(to_spectrum.flatten(0, 2), states).unflatten(1, to_spectrum.shape[:3])
         plain = spectrum
         if self.miner:
@@ -125,12 +127,12 @@ class BandMixer(nn.Module):
             self.mined = spectrum if self.training else None
         if self.gain is not None:
             spectrum = complex_product(plain, *self.gain).add(spectrum, alpha=_MINED_SHARE)
-        readout = self.to_time[-1:] if last_only else self.to_time
+        readout = self.to_time[-1 if last_only else -width :]
         if self.balancer:
             readout = readout * self.balancer()[:, None]
-        mixed = along_time(readout.flatten(1), spectrum.flatten(1, 3))
-        if self.attention:
-            mixed = mixed + self.attention(spectrum, self.filled.sum((1, 2, 3)), readout)
+        if self.attention is None:
+            return along_time(readout.flatten(1), spectrum.flatten(1, 3))
+        mixed: Tensor = self.attention(spectrum, self.filled.sum((1, 2, 3)), readout)
         return mixed
 
 
@@ -178,7 +180,7 @@ class PDB4RecObjective(SequenceObjective):
         return functional.softplus(rivals - dot(anchors, target)).mean()
 
 
-class PDB4Rec(SequenceRecommender[PDB4RecOptions]):
+class PDB4Rec(MixerRecommender[PDB4RecOptions]):
     """Each user's events in frequency bands, with band attention and contrastive learning."""
 
     name = "pdb4rec"

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spectrarec.models.sequential.base import SequenceRecommender
+from spectrarec.models.sequential.base import MixerRecommender
 from spectrarec.models.sequential.encoder import linear
 from spectrarec.models.sequential.options import ALL_POSITIONS_PER_PASS, SequenceOptions
 from spectrarec.options import option
@@ -47,7 +47,7 @@ class SelfAttention(nn.Module):
         return mixed
 
 
-class SASRec(SequenceRecommender[SASRecOptions]):
+class SASRec(MixerRecommender[SASRecOptions]):
     """Self-attention over each user's events, aware of behaviours."""
 
     name = "sasrec"

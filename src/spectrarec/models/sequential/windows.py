@@ -9,6 +9,7 @@ from torch import Tensor
 
 from spectrarec.arrays import Ints, Mask
 from spectrarec.data.histories import SECOND, Histories
+from spectrarec.models.sequential.options import SequenceOptions
 
 AGE_BUCKETS = 16  # of threefold steps, from no time at all to about half a year
 
@@ -24,14 +25,16 @@ class Windows:
     last: Ints  # the position of each window's newest event
 
     @classmethod
-    def before(cls, history: Histories, ends: Ints, lengths: Ints, pad_to: int | None) -> Self:
-        """The `lengths` events that precede each flat position in `ends`.
+    def before(
+        cls, history: Histories, ends: Ints, lengths: Ints, options: SequenceOptions, size: int
+    ) -> Self:
+        """The `lengths` events that precede each flat position in `ends`, padded to the longest.
 
-        A causal encoder is padded on the right, to the longest window. Any other is padded on
-        the left, to `pad_to`, so that a spectrum never depends on the rest of the batch.
+        A causal encoder is padded on the right. Any other is given the last positions of its
+        `size`, since the zeros before them add nothing to a spectrum.
         """
-        width = pad_to or int(lengths.max(initial=1))
-        first = width - lengths if pad_to else np.zeros_like(lengths)
+        width = size if options.only_band is not None else int(lengths.max(initial=1))
+        first = np.zeros_like(lengths) if options.causal else width - lengths
         step = np.arange(width) - first[:, None]
         real = (step >= 0) & (step < lengths[:, None])
         events = (ends - lengths)[:, None] + np.minimum(np.maximum(step, 0), lengths[:, None] - 1)
@@ -42,9 +45,9 @@ class Windows:
         return cls(item, behavior, time, real, np.maximum(first + lengths - 1, 0))
 
     @classmethod
-    def newest(cls, history: Histories, size: int, causal: bool) -> Self:
+    def newest(cls, history: Histories, options: SequenceOptions, size: int) -> Self:
         lengths = np.minimum(history.lengths, size)
-        return cls.before(history, history.offsets[1:], lengths, None if causal else size)
+        return cls.before(history, history.offsets[1:], lengths, options, size)
 
     def seen_from(self, window: Ints, position: Ints) -> tuple[Mask, Ints, Ints]:
         """Looking back from some positions: which events show, how far back, and how old."""
