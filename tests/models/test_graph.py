@@ -410,14 +410,18 @@ def test_pkef():
 
 
 def test_s_mbrec():
-    model = built("s-mbrec", contrast=0.5, similar_above=0.2, l2=0.1)
+    model = built("s-mbrec", layers=2, contrast=0.5, similar_above=0.2, l2=0.1)
     net, dense = model.network, edges_of(0)  # the few purchases would link no two nodes
     net.bought, net.buyers = LOG.matrix(0), LOG.matrix(0).T.tocsr()
-    torch.nn.init.normal_(net.importance, std=0.2)
+    for weight in net.parameters():
+        torch.nn.init.normal_(weight, std=0.2)
     views = [lg(adjacency(b), net.embedding[:, 8 * b : 8 * b + 8], 2) for b in BEHAVIORS]
-    shares = torch.stack([net.importance[b] * edges_of(b).sum(1) for b in BEHAVIORS]).softmax(0)
-    users = net.for_users(sum(shares[b, :, None] * views[b][:USERS] for b in BEHAVIORS))
-    final = torch.cat([users, net.for_items(torch.cat(views, 1)[USERS:])])
+    counts = torch.stack([edges_of(b).sum(1) for b in BEHAVIORS])
+    shares = ((1 + 0.01 * net.importance) * counts).softmax(0)
+    users = sum(shares[b, :, None] * views[b][:USERS] for b in BEHAVIORS)
+    heads = [torch.eye(8) + 0.01 * matrix for matrix in (net.for_users, *net.for_items)]
+    items = torch.cat(views, 1)[USERS:] @ torch.cat(heads[1:]) / 3
+    final = torch.cat([users @ heads[0], items])
     loss, extra = bpr(final) + 0.1 * squares(net.embedding), 0
     for ids, first, edges in ((TRIPLES[0], 0, dense), (TRIPLES[1], USERS, dense.T)):
         ids = np.unique(ids)

@@ -60,7 +60,7 @@ def lists_like(model, expected):
 
 
 @pytest.mark.parametrize(
-    "name", sorted({path.name for path in SAVED.iterdir() if path.is_dir()} - {"hybrid"})
+    "name", [*sorted(p.name for p in SAVED.glob("*/") if "hybrid" not in p.name), "hybrid-stand-in"]
 )
 def test_a_format_1_model_still_gives_its_lists(name, tmp_path):
     expected, model = pl.read_csv(SAVED / f"{name}-lists.csv"), opened_whole(name)

@@ -20,7 +20,7 @@ _CONTRAST_TEMPERATURE = 0.5
 
 
 class MBIDOptions(GraphOptions):
-    DEFAULTS: ClassVar[dict[str, Any]] = {"batch_size": 8192, "learning_rate": 2e-2}
+    DEFAULTS: ClassVar[dict[str, Any]] = {"epochs": 40, "batch_size": 8192, "learning_rate": 2e-2}
 
     independence: float = option(0.1, "Weight of HSIC.", ge=0, tune=(0.01, 0.1, 1.0))
     bandwidth: float = option(1.0, "Of HSIC's kernel.", gt=0, tune=(0.25, 1.0))

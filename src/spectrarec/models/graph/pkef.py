@@ -23,10 +23,15 @@ _CORRECTION, _EXPERT_SCALE, _SCORE_SCALE = 0.3, 0.01, 300
 
 
 class PKEFOptions(GraphOptions):
-    DEFAULTS: ClassVar[dict[str, Any]] = {"layers": 1, "batch_size": 8192, "deviation": 0.006}
+    DEFAULTS: ClassVar[dict[str, Any]] = {
+        "layers": 1,
+        "batch_size": 8192,
+        "deviation": 0.002,
+        "learning_rate": 1e-3,
+    }
 
     loss: Literal["bpr"] = option("bpr", "Its gate scores pairs, so negatives are not shared.")
-    first_layers: int = option(4, "Layers on the first behaviour.", ge=1, le=64, tune=(1, 2, 3, 4))
+    first_layers: int = option(2, "Layers on the first behaviour.", ge=1, le=64, tune=(1, 2, 3, 4))
     second_weight: float = option(
         2.0, "The second behaviour's loss, relative to the target's.", ge=0, tune=(0.0, 1.0, 2.0)
     )

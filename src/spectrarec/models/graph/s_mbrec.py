@@ -16,16 +16,19 @@ from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
 from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.options import option
 
+# Adam moves each weight at one rate. At the embeddings', the heads would learn only popularity.
+_SLOW = 0.01
+
 
 class SMBRecOptions(GraphOptions):
-    DEFAULTS: ClassVar[dict[str, Any]] = {"layers": 2, "batch_size": 8192, "learning_rate": 1e-2}
+    DEFAULTS: ClassVar[dict[str, Any]] = {"epochs": 30, "batch_size": 8192, "learning_rate": 3e-2}
 
-    contrast: float = option(0.1, "Weight of the contrast.", ge=0, tune=(0.01, 0.1, 0.5, 1.0))
+    contrast: float = option(0.05, "Weight of the contrast.", ge=0, tune=(0.01, 0.05, 0.2, 1.0))
     contrast_temperature: float = option(0.2, "Its temperature.", gt=0, tune=(0.1, 0.2, 0.5))
     similar_above: float = option(
         5.0, "Nodes whose pointwise mutual information passes this are positives too."
     )
-    l2: float = option(1e-4, "L2 on a batch's embeddings.", ge=0, tune=(1e-5, 1e-4, 1e-3, 1e-2))
+    l2: float = option(1e-3, "L2 on a batch's embeddings.", ge=0, tune=(1e-5, 1e-4, 1e-3, 1e-2))
 
 
 class SMBRecNetwork(GraphNetwork[SMBRecOptions]):
@@ -35,10 +38,10 @@ class SMBRecNetwork(GraphNetwork[SMBRecOptions]):
         super().__init__(options, log, tables=(behaviors := len(log.behaviors)))
         dim = options.dim
         self.importance = nn.Parameter(torch.zeros(behaviors, 1))
-        self.for_users = nn.Linear(dim, dim)
-        self.for_items = nn.Sequential(
-            nn.Linear(behaviors * dim, dim), nn.ReLU(), nn.Linear(dim, dim)
-        )
+        self.for_users = nn.Parameter(torch.zeros(dim, dim))
+        self.for_items = nn.Parameter(torch.zeros(behaviors, dim, dim))
+        # From a random start, purchases are too few to bring the tables into line.
+        self.embedding.data = self.embedding.data[:, :dim].repeat(1, behaviors)
 
     def connect(self, log: EventLog) -> None:
         edges = [*map(log.matrix, range(len(log.behaviors)))]
@@ -53,10 +56,12 @@ class SMBRecNetwork(GraphNetwork[SMBRecOptions]):
         return torch.stack([graph.propagate(start, weights, nodes=nodes) for graph, start in pairs])
 
     def fuse(self, views: Tensor, nodes: Ints | None) -> Tensor:
-        shares = rows_at((self.importance * self.counts).T, self.sides_of(nodes)[0]).T.softmax(0)
+        logits = (1 + _SLOW * self.importance) * self.counts
+        shares = rows_at(logits.T, self.sides_of(nodes)[0]).T.softmax(0)
         users, items = views.tensor_split([shares.shape[1]], 1)
-        of_users = self.for_users((shares[..., None] * users).sum(0))
-        return torch.cat([of_users, self.for_items(items.transpose(0, 1).flatten(1))])
+        users = (shares[..., None] * users).sum(0)
+        of_items = (items + _SLOW * items @ self.for_items).mean(0)
+        return torch.cat([users + _SLOW * users @ self.for_users, of_items])
 
     def forward(self, nodes: Ints | None = None) -> Tensor:
         return self.fuse(self.views(nodes), nodes)

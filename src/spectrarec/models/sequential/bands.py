@@ -85,12 +85,11 @@ class BandAttention(nn.Module):
         unmixed = torch.eye(weights.shape[2]).to(weights).expand(len(weights), 1, -1, -1)
         joined = torch.einsum("whnp,tns->wthps", torch.cat([unmixed, weights], 1), readout)
         sums = joined.flatten(3).flatten(1, 2) @ spectrum.flatten(1, 3)
-        by_head = (
-            w.unflatten(0, (self.heads, -1)) for w in (self.value.weight, self.output.weight.T)
-        )
-        through = next(by_head).mT @ next(by_head)  # [heads, dim, dim]
+        value = self.value.weight.view(self.heads, -1, dim)
+        output = self.output.weight.T.reshape(self.heads, -1, dim)
         plain, attended = sums.view(len(sums), len(readout), -1).tensor_split([dim], 2)
-        return plain + attended @ through.flatten(0, 1)
+        mixed: Tensor = plain + attended @ (value.mT @ output).flatten(0, 1)
+        return mixed
 
 
 class Balancer(nn.Module):
