@@ -19,7 +19,8 @@ _SEQUENTIAL = _NEURAL | {"window": 15, "learning_rate": 0.005}
 QUICK = {
     **dict.fromkeys(TRAINED, _NEURAL),
     **dict.fromkeys(("pdb4rec", "sasrec", "gru4rec", "fmlp", "missl"), _SEQUENTIAL),
-    "simgcl": _NEURAL | {"contrast": 0.002},  # in a tiny log, contrast drowns the ranking loss
+    # In a tiny log, contrast drowns the ranking loss.
+    **dict.fromkeys(("simgcl", "s-mbrec"), _NEURAL | {"contrast": 0.002}),
     "mb-cgcn": _NEURAL | {"pretraining_epochs": 40},  # in a tiny log, an epoch is one step
     "svd": {"dim": 16},
     "hybrid": {

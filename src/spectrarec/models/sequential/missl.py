@@ -30,6 +30,7 @@ class MISSLOptions(SequenceOptions):
         "auxiliary_weight": 1.0,
         "repeat": False,
     }
+    SEARCH: ClassVar[dict[str, tuple[Any, ...]]] = {"dim": (16, 32, 64)}
 
     mixing: Literal[True] = option(True, "Its attention cannot be left out.")
     only_band: None = option(None, "It has no part in the pilot study.")
