@@ -11,16 +11,12 @@ from torch.testing import assert_close
 import spectrarec as sr
 from spectrarec.data.histories import Histories
 from spectrarec.errors import InputError
-from spectrarec.models.sequential.bands import (
-    Balancer,
-    BandAttention,
-    BlockLinear,
-    SpectrumMiner,
-    compactness,
-)
+from spectrarec.models.sequential.bands import Balancer, BandAttention
 from spectrarec.models.sequential.encoder import Dropout
 from spectrarec.models.sequential.examples import Examples
+from spectrarec.models.sequential.fmlp import LearnedFilter
 from spectrarec.models.sequential.fourier import band_pass, band_slots, transforms
+from spectrarec.models.sequential.miner import SpectrumMiner, compactness
 from spectrarec.models.sequential.windows import Windows
 from tests.support import listed, log_of, quick, random_log, with_history
 
@@ -219,9 +215,9 @@ def test_frequency_is_per_event_and_not_per_hour(shop):
 def test_the_matrices_are_the_fft_and_the_bands_sum_to_the_input(window):
     signal, slots = torch.randn(window, 3), band_slots(window, 8)
     forward, inverse = transforms(window, slots)
-    spectrum = (forward @ signal).view(-1, 2, 3)[slots.flatten() >= 0]
-    assert_close(torch.complex(*spectrum.unbind(1)), torch.fft.rfft(signal, dim=0, norm="ortho"))
-    assert_close(inverse @ forward @ signal, signal)
+    spectrum = forward @ signal.cfloat()
+    assert_close(spectrum[slots >= 0], torch.fft.rfft(signal, dim=0, norm="ortho"))
+    assert_close((inverse.flatten(1) @ spectrum.flatten(0, 1)).real, signal)
     assert_close(sum(band_pass(window, 8, band) for band in range(8)) @ signal, signal)
 
 
@@ -231,49 +227,77 @@ def test_no_band_is_empty():
         sr.PDB4Rec(window=10)
 
 
-def as_complex(spectrum):
-    return torch.complex(*spectrum.unbind(-2))
+def assert_same_values_and_gradients(ours, plain, inputs):
+    assert_close(ours, plain, rtol=1e-4, atol=1e-4)
+    given = torch.randn_like(plain)
+    gradients = (torch.autograd.grad(each, inputs, given) for each in (ours, plain))
+    assert_close(*gradients, rtol=1e-4, atol=1e-3)
+
+
+def random_spectrum(*shape):
+    return torch.randn(shape, dtype=torch.cfloat, requires_grad=True)
+
+
+def with_large_weights(module):
+    for weight in module.parameters():
+        torch.nn.init.normal_(weight, std=0.5)
+    return module
+
+
+@pytest.mark.parametrize("last_only", [False, True])
+def test_the_learned_filter_equals_a_product_between_two_ffts(last_only):
+    mixer, states = with_large_weights(LearnedFilter(4, 12)), torch.randn(3, 7, 4)
+    padded = torch.nn.functional.pad(states, (0, 0, 5, 0))
+    gain = torch.complex(mixer.real, mixer.imaginary)[:, 0]
+    plain = torch.fft.irfft(torch.fft.rfft(padded, dim=1) * gain, 12, dim=1)
+    assert_close(mixer(states, last_only), plain[:, -1 if last_only else 5 :])
 
 
 def test_the_miner_equals_complex_block_diagonal_products():
-    layer, spectrum = BlockLinear(8, 2), torch.randn(3, 4, 2, 2, 8)
-    dense = torch.block_diag(*torch.complex(*layer.weight))
-    assert_close(as_complex(layer(spectrum)), as_complex(spectrum) @ dense)
-    layer(spectrum).square().sum().backward()
-    assert layer.weight.grad.all()
-    miner = SpectrumMiner(8, 2, 2, "bins")
-    torch.nn.init.normal_(miner.bins)
-    assert_close(
-        as_complex(miner.fold_into(spectrum[0])),
-        torch.complex(*miner.bins) @ as_complex(spectrum[0]),
+    miner = with_large_weights(SpectrumMiner(8, 2, 2, "channel"))
+    spectrum, gain = random_spectrum(3, 4, 2, 8), random_spectrum(4, 1, 8)
+    filled = (band_slots(11, 4) >= 0).float()[..., None]
+
+    def through(layer, values):
+        dense = torch.block_diag(*torch.complex(*layer.weight))
+        return values @ dense + torch.complex(*layer.bias.chunk(2))
+
+    hidden = through(miner.channels["0"], spectrum)
+    mined = through(miner.channels["2"], torch.complex(hidden.real.relu(), hidden.imag.relu()))
+    assert not filled.all()
+    assert_same_values_and_gradients(
+        miner(spectrum, filled, 0.1, gain),
+        0.1 * filled * mined + gain * spectrum,
+        [spectrum, gain, *miner.parameters()],
     )
+
+
+def test_mixing_the_bins_of_the_dft_equals_mixing_those_of_the_spectrum():
+    miner, dft = with_large_weights(SpectrumMiner(8, 2, 2, "bins")), random_spectrum(4, 2, 5)
+    signal = random_spectrum(5, 8)
+    assert_close(miner.fold_into(dft) @ signal, torch.complex(*miner.bins) @ (dft @ signal))
 
 
 def test_band_attention_equals_attending_and_then_transforming_back():
-    attention, spectrum, readout = (
-        BandAttention(8, 4, 2),
-        torch.randn(3, 4, 2, 2, 8),
-        torch.randn(5, 4, 4),
-    )
-    for weight in attention.parameters():
-        torch.nn.init.normal_(weight, std=0.5)
-    sizes = torch.full((4,), 2.0)
-    tokens = (
-        attention.norm((as_complex(spectrum).abs().square().mean(2) + 1e-8).sqrt())
-        + attention.bands
-    )
+    attention = with_large_weights(BandAttention(8, 4, 2))
+    spectrum, readout = random_spectrum(3, 4, 2, 8), random_spectrum(5, 4, 2)
+    tokens = attention.norm((spectrum.abs().square().mean(2) + 1e-8).sqrt()) + attention.bands
     query, key = (part.view(3, 4, 2, 4) for part in attention.relate(tokens).chunk(2, 2))
-    weights = (torch.einsum("wnhc,wphc->whnp", query, key) / 2).softmax(3)
-    values = attention.value(spectrum).view(3, 4, 4, 2, 4)
-    attended = attention.output(torch.einsum("whnp,wpshc->wnshc", weights, values).flatten(3))
-    plain = torch.einsum("tns,wnsd->wtd", readout, spectrum.flatten(2, 3) + attended)
-    assert_close(attention(spectrum, sizes, readout), plain, rtol=1e-4, atol=1e-4)
+    weights = (torch.einsum("wnhc,wphc->whnp", query, key) / 2).softmax(3).cfloat()
+    values = (spectrum @ attention.value.weight.T.cfloat()).view(3, 4, 2, 2, 4)
+    attended = torch.einsum("whnp,wpshc->wnshc", weights, values).flatten(3)
+    attended = attended @ attention.output.weight.T.cfloat()
+    assert_same_values_and_gradients(
+        attention(spectrum, torch.full((4,), 2.0), readout),
+        torch.einsum("tns,wnsd->wtd", readout, spectrum + attended).real,
+        [spectrum, *attention.parameters()],
+    )
 
 
 @pytest.mark.parametrize("dim", [4, 16])
 def test_compactness_equals_its_singular_value_form_at_any_scale(dim):
-    spectrum = torch.randn(3, 4, 2, 2, dim)
-    tokens = as_complex(spectrum).flatten(1, 2)
+    spectrum = random_spectrum(3, 4, 2, dim)
+    tokens = spectrum.flatten(1, 2)
     values = torch.linalg.svdvals(
         tokens / (tokens.abs().square().sum((1, 2), keepdim=True) / 8).sqrt()
     )

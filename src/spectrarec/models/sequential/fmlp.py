@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from spectrarec.models.sequential.base import MixerRecommender
 from spectrarec.models.sequential.encoder import small
-from spectrarec.models.sequential.fourier import along_time, complex_product, transforms
 from spectrarec.models.sequential.options import ONE_PASS_PER_LABEL, SequenceOptions
+from spectrarec.models.sequential.windows import lookup
 
 
 class FMLPOptions(SequenceOptions):
@@ -16,22 +17,18 @@ class FMLPOptions(SequenceOptions):
 
 
 class LearnedFilter(nn.Module):
-    to_spectrum: Tensor
-    to_time: Tensor
-
     def __init__(self, dim: int, window: int) -> None:
         super().__init__()
-        bins = window // 2 + 1
+        self.window, bins = window, window // 2 + 1
         self.real, self.imaginary = small(bins, 1, dim), small(bins, 1, dim)
-        forward, inverse = transforms(window, torch.arange(bins))
-        self.register_buffer("to_spectrum", forward, persistent=False)
-        self.register_buffer("to_time", inverse, persistent=False)
 
     def forward(self, states: Tensor, last_only: bool) -> Tensor:
-        width = states.shape[1]
-        spectrum = along_time(self.to_spectrum[:, -width:], states).unflatten(1, (-1, 2))
-        filtered = complex_product(spectrum, self.real, self.imaginary).flatten(1, 2)
-        return along_time(self.to_time[-1 if last_only else -width :], filtered)
+        """A product of spectra is a circular convolution, which needs no spectrum per window."""
+        gain = torch.complex(self.real, self.imaginary)[:, 0]
+        response = torch.fft.irfft(gain, self.window, dim=0)  # [distance, dim]
+        position = np.arange(states.shape[1])
+        distance = (position[-1 if last_only else 0 :, None] - position) % self.window
+        return torch.einsum("tsd,wsd->wtd", lookup(response, distance), states).contiguous()
 
 
 class FMLP(MixerRecommender[FMLPOptions]):

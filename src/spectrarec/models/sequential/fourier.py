@@ -1,6 +1,6 @@
-"""The DFT of a short, fixed window as real matrices, which is faster than an FFT there.
+"""The DFT of a short, fixed window as a matrix, which is faster than an FFT there.
 
-Frequency is per event, not per hour or day. Real and imaginary parts are interleaved by bin.
+Frequency is per event, not per hour or day.
 """
 
 import torch
@@ -16,34 +16,23 @@ def band_slots(window: int, bands: int) -> Tensor:
 
 
 def transforms(window: int, slots: Tensor) -> tuple[Tensor, Tensor]:
-    """The orthonormal rfft into the slots, [slots x 2, window], and its inverse."""
-    bins = window // 2 + 1
-    forward = torch.view_as_real(torch.fft.rfft(torch.eye(window), dim=0, norm="ortho")).mT
-    units = torch.view_as_complex(torch.eye(2 * bins).view(2 * bins, bins, 2))
-    inverse = torch.fft.irfft(units, window, norm="ortho").view(bins, 2, window)
-    slots = slots.flatten()
-    filled = (slots >= 0)[:, None, None]
-    return (forward[slots] * filled).flatten(0, 1), (inverse[slots] * filled).flatten(
-        0, 1
-    ).T.contiguous()
+    """The orthonormal rfft into the slots, [*slots, window], and its inverse, [window, *slots].
+
+    The signal is the real part of the inverse's product.
+    """
+    forward = torch.fft.rfft(torch.eye(window), dim=0, norm="ortho")[slots]
+    forward[slots < 0] = 0
+    # A bin stands for its mirror image too, unless it is its own.
+    copies = 1 + (2 * slots % window != 0)
+    return forward, forward.conj_physical().movedim(-1, 0).contiguous() * copies
 
 
 def band_pass(window: int, bands: int, band: int) -> Tensor:
     """The matrix that keeps one band of a window and zeroes the others."""
     forward, inverse = transforms(window, band_slots(window, bands)[band])
-    return inverse @ forward
-
-
-def complex_product(spectrum: Tensor, real: Tensor, imaginary: Tensor) -> Tensor:
-    """Multiply by a complex gain. The spectrum's second-to-last axis holds its two parts."""
-    return torch.addcmul(spectrum * real, spectrum.flip(-2), torch.cat([-imaginary, imaginary], -2))
-
-
-def as_real_matrix(real: Tensor, imaginary: Tensor) -> Tensor:
-    """A complex matrix as the real one that multiplies rows of [real parts, imaginary parts]."""
-    return torch.cat([torch.cat([real, imaginary], 1), torch.cat([-imaginary, real], 1)])
+    return (inverse @ forward).real.contiguous()
 
 
 def along_time(matrix: Tensor, states: Tensor) -> Tensor:
     """`matrix @ states` for each window, without the transposed copies that matmul would make."""
-    return torch.bmm(matrix.expand(len(states), -1, -1), states)
+    return torch.bmm(matrix.expand(len(states), -1, -1), states.to(matrix))

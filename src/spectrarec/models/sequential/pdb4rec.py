@@ -10,11 +10,12 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
-from spectrarec.models.sequential.bands import Balancer, BandAttention, SpectrumMiner, compactness
+from spectrarec.models.sequential.bands import Balancer, BandAttention
 from spectrarec.models.sequential.base import MixerRecommender
 from spectrarec.models.sequential.encoder import NO_SCORE, Encoder
 from spectrarec.models.sequential.examples import Batch
-from spectrarec.models.sequential.fourier import along_time, band_slots, complex_product, transforms
+from spectrarec.models.sequential.fourier import along_time, band_slots, transforms
+from spectrarec.models.sequential.miner import SpectrumMiner, compactness
 from spectrarec.models.sequential.objective import SequenceObjective
 from spectrarec.models.sequential.options import ONE_PASS_PER_LABEL, SequenceOptions
 from spectrarec.options import option
@@ -101,9 +102,9 @@ class BandMixer(nn.Module):
         self.options, self.bins = options, window // 2 + 1
         dim, slots = options.dim, band_slots(window, options.bands)
         forward, inverse = transforms(window, slots)
-        self.register_buffer("to_spectrum", forward.view(*slots.shape, 2, window), persistent=False)
-        self.register_buffer("to_time", inverse.view(window, options.bands, -1), persistent=False)
-        self.register_buffer("filled", (slots >= 0).float()[..., None, None], persistent=False)
+        self.register_buffer("to_spectrum", forward, persistent=False)
+        self.register_buffer("to_time", inverse, persistent=False)
+        self.register_buffer("filled", (slots >= 0).float()[..., None], persistent=False)
         self.miner = self.attention = self.balancer = self.gain = None
         if options.miner:
             self.miner = SpectrumMiner(dim, slots.shape[1], options.blocks, options.esm_mixing)
@@ -112,27 +113,38 @@ class BandMixer(nn.Module):
             self.balancer = Balancer(options.bands, options.alpha) if options.balancer else None
         if options.band_gain:
             self.gain = nn.Parameter(0.02 * torch.randn(2, options.bands, 1, 1, dim))
-        self.mined: Tensor | None = None  # the last training batch's, for the compactness term
+        self.inputs: Tensor | None = None
+
+    def spectrum(self, states: Tensor) -> Tensor:
+        """[windows, bands, slots, dim], complex."""
+        dft = self.to_spectrum[..., -states.shape[1] :]
+        dft = self.miner.fold_into(dft) if self.miner else dft
+        return along_time(dft.flatten(0, 1), states).view(len(states), *dft.shape[:2], -1)
+
+    def compactness(self) -> Tensor | float:
+        """Of the mined spectra of the last training batch's first windows."""
+        options = self.options
+        if self.miner is None or self.inputs is None or not options.compactness:
+            return 0.0
+        mined = self.miner(self.spectrum(self.inputs[: options.regularized_windows]), self.filled)
+        form = options.compactness_epsilon, options.compactness_rescale
+        return compactness(mined, self.bins, *form)
 
     def forward(self, states: Tensor, last_only: bool) -> Tensor:
-        width = states.shape[1]
-        to_spectrum = self.to_spectrum[..., -width:]
-        to_spectrum = self.miner.fold_into(to_spectrum) if self.miner else to_spectrum
-        spectrum = along_time(to_spectrum.flatten(0, 2), states).unflatten(1, to_spectrum.shape[:3])
-        plain = spectrum
+        self.inputs = states if self.training else None
+        spectrum = self.spectrum(states)
+        gain = None if self.gain is None else torch.complex(*self.gain[:, :, 0])
+        share = 1 if gain is None else _MINED_SHARE
         if self.miner:
-            spectrum = self.miner(spectrum)
-            if self.filled.numel() > self.bins:
-                spectrum = spectrum * self.filled
-            self.mined = spectrum if self.training else None
-        if self.gain is not None:
-            spectrum = complex_product(plain, *self.gain).add(spectrum, alpha=_MINED_SHARE)
-        readout = self.to_time[-1 if last_only else -width :]
+            spectrum = self.miner(spectrum, self.filled, share, gain)
+        elif gain is not None:
+            spectrum = spectrum * (share + gain)
+        readout = self.to_time[-1 if last_only else -states.shape[1] :]
         if self.balancer:
             readout = readout * self.balancer()[:, None]
         if self.attention is None:
-            return along_time(readout.flatten(1), spectrum.flatten(1, 3))
-        mixed: Tensor = self.attention(spectrum, self.filled.sum((1, 2, 3)), readout)
+            return along_time(readout.flatten(1), spectrum.flatten(1, 2)).real
+        mixed: Tensor = self.attention(spectrum, self.filled.sum((1, 2)), readout)
         return mixed
 
 
@@ -153,11 +165,7 @@ class PDB4RecObjective(SequenceObjective):
     def penalty(self, batch: Batch, states: Tensor) -> Tensor | float:
         options, total = self.options, states.new_zeros(())
         for mixer in self.mixers:
-            if options.compactness and mixer.mined is not None:
-                spectrum = mixer.mined[: options.regularized_windows]
-                form = options.compactness_epsilon, options.compactness_rescale
-                term = compactness(spectrum, mixer.bins, *form)
-                total = total + options.compactness * term / len(self.mixers)
+            total = total + options.compactness * mixer.compactness() / len(self.mixers)
         # With one behaviour, the target view is the whole view, and there is nothing to contrast.
         if options.contrast and len(self.log.behaviors) > 1 and not options.causal:
             total = total + options.contrast * self.contrast(batch, states[:, -1])
