@@ -276,6 +276,10 @@ class EventLog:
             shape=(len(self.users), len(self.items)),
         )
 
+    def matrices(self) -> list[csr_array]:
+        """The `matrix` of each behaviour."""
+        return [*map(self.matrix, range(len(self.behaviors)))]
+
     def select(self, keep: Mask) -> Self:
         """Some of the events. Users and items keep their positions."""
         lines = self.lines and self.lines.select(keep)

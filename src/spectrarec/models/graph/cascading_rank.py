@@ -36,7 +36,7 @@ class CascadingRank(Recommender[CascadingRankOptions]):
 
     def index(self, log: EventLog) -> None:
         super().index(log)
-        self._graphs = [Graph(log.matrix(b), self.device) for b in range(len(log.behaviors))]
+        self._graphs = [Graph(edges, self.device) for edges in log.matrices()]
 
     @property
     def answers_with_torch(self) -> bool:

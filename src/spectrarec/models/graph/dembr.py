@@ -50,7 +50,7 @@ class DeMBRNetwork(GraphNetwork[DeMBROptions]):
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
 
     def connect(self, log: EventLog) -> None:
-        self.edges = [*map(log.matrix, range(len(log.behaviors)))]
+        self.edges = log.matrices()
         self._factored_at = self._pruned_at = -1
 
     def factors(self) -> tuple[Tensor, Tensor]:
@@ -64,6 +64,10 @@ class DeMBRNetwork(GraphNetwork[DeMBROptions]):
         return self._factors
 
     def start_epoch(self) -> None:
+        self.prune()
+
+    def prune(self) -> None:
+        """Leave out the auxiliary edges that the memory now scores low."""
         users, items = self.factors()
 
         def pruned(edges: csr_array) -> csr_array:
@@ -81,12 +85,7 @@ class DeMBRNetwork(GraphNetwork[DeMBROptions]):
         """The real views [behaviours, nodes, dim]; the memory's users by behaviour, and items."""
         layers, (users, items) = self.options.layers, self.factors()
         start, *offsets = self.embedding.chunk(len(self.graphs), 1)
-        real = []
-        for graph in self.graphs:
-            layer = total = graph.multiply(start)
-            for _ in range(layers - 1):
-                total = total + (layer := graph.multiply(layer))
-            real.append(total / layers)
+        real = [graph.propagate(start, [0, *[1 / layers] * layers]) for graph in self.graphs]
         # Each layer is a side's factors times a small matrix, so only those matrices are passed.
         of_users, of_items = self.sides(start)
         small = [(items.T @ of_items / len(items), users.T @ of_users / len(users))]
@@ -109,7 +108,7 @@ class DeMBRNetwork(GraphNetwork[DeMBROptions]):
         return torch.cat([_REAL_SHARE**0.5 * real, (1 - _REAL_SHARE) ** 0.5 * remembered], 1)
 
     def forward(self, nodes: Ints | None = None) -> Tensor:
-        self.start_epoch()
+        self.prune()
         return self.final(*self.summed(*self.branches()), nodes)
 
     def step(self, batch: Step) -> tuple[Tensor, Tensor]:

@@ -10,11 +10,15 @@ from spectrarec.models.graph.base import GraphRecommender
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
 from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.options import option
+from spectrarec.training.run import Run
 
 
 class LightGCNOptions(GraphOptions):
     DEFAULTS: ClassVar[dict[str, Any]] = {"batch_size": 8192, "learning_rate": 2e-2, "patience": 8}
 
+    layers: int = option(
+        3, "Rounds of propagation. 0 is matrix factorisation.", ge=0, le=64, tune=(1, 2, 3, 4)
+    )
     l2: float = option(
         1e-4, "L2 on the embeddings of a batch's nodes.", ge=0, tune=(1e-5, 1e-4, 1e-3, 1e-2)
     )
@@ -53,3 +57,10 @@ class LightGCN(GraphRecommender[LightGCNOptions]):
     name = "lightgcn"
     options_type = LightGCNOptions
     network_type = LightGCNNetwork
+
+
+def pretrained(log: EventLog, run: Run, **options: Any) -> Tensor:
+    """LightGCN's embeddings of all nodes, for another model to start from."""
+    model = LightGCN(most_users=None, **options)
+    model.train_from_scratch(log, None, run.within("pretraining"))
+    return model.network.embedding

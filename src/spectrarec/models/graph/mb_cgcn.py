@@ -9,7 +9,7 @@ from torch import Tensor
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import LightGCN, batch_l2, layer_mean
+from spectrarec.models.graph.lightgcn import batch_l2, layer_mean, pretrained
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
 from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.models.graph.spectral import xavier
@@ -33,9 +33,7 @@ class MBCGCNNetwork(GraphNetwork[MBCGCNOptions]):
         self.for_users, self.for_items = (xavier(log.target_index, options.dim) for _ in range(2))
 
     def connect(self, log: EventLog) -> None:
-        self.graphs = [
-            Graph(log.matrix(b), self.embedding.device) for b in range(len(log.behaviors))
-        ]
+        self.graphs = [Graph(edges, self.embedding.device) for edges in log.matrices()]
 
     def forward(self, nodes: Ints | None = None) -> Tensor:
         depths = [*self.options.layers_by_behavior, *[self.options.layers] * len(self.graphs)]
@@ -66,6 +64,5 @@ class MBCGCN(GraphRecommender[MBCGCNOptions]):
         if epochs := self.options.pretraining_epochs:
             log = self.graph_log
             first = replace(log.select(log.history.behavior == 0), behaviors=log.behaviors[:1])
-            start = LightGCN(dim=self.options.dim, epochs=epochs, most_users=None)
-            start.train_from_scratch(first, None, run.within("pretraining"))
-            self.network.embedding.copy_(start.network.embedding)
+            start = pretrained(first, run, dim=self.options.dim, epochs=epochs)
+            self.network.embedding.copy_(start)

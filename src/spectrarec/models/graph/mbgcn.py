@@ -10,7 +10,7 @@ from torch.nn import functional
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import LightGCN, batch_l2
+from spectrarec.models.graph.lightgcn import batch_l2, pretrained
 from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
 from spectrarec.models.graph.propagation import Matrix, over_rows, rows_at
 from spectrarec.models.graph.spectral import xavier
@@ -39,7 +39,7 @@ class MBGCNNetwork(GraphNetwork[MBGCNOptions]):
         self.relevance = xavier(behaviors, 2 * dim)
 
     def connect(self, log: EventLog) -> None:
-        device, edges = self.embedding.device, [*map(log.matrix, range(len(log.behaviors)))]
+        device, edges = self.embedding.device, log.matrices()
         self.counts = self.here(np.array([own.sum(1) for own in edges]))  # [behaviours, users]
         self.means = [Matrix(over_rows(own, own.sum(1)), device) for own in edges]
         # The item graph is R'R, which is applied as two products and never formed.
@@ -83,7 +83,5 @@ class MBGCN(GraphRecommender[MBGCNOptions]):
 
     def pretrain(self, run: Run) -> None:
         if epochs := self.options.pretraining_epochs:
-            start = LightGCN(dim=self.options.dim, epochs=epochs, most_users=None)
-            start.options = start.options.model_copy(update={"layers": 0})
-            start.train_from_scratch(self.graph_log, None, run.within("pretraining"))
-            self.network.embedding.copy_(functional.normalize(start.network.embedding))
+            start = pretrained(self.graph_log, run, dim=self.options.dim, epochs=epochs, layers=0)
+            self.network.embedding.copy_(functional.normalize(start))

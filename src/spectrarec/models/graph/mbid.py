@@ -36,7 +36,7 @@ class MBIDNetwork(GraphNetwork[MBIDOptions]):
         self.second = nn.Parameter(torch.randn(behaviors, narrow, 1) / narrow**0.5)
 
     def connect(self, log: EventLog) -> None:
-        edges = [*map(log.matrix, range(len(log.behaviors)))]
+        edges = log.matrices()
         self.graphs = [Graph(own, self.embedding.device) for own in edges]
         self.samplers = [*map(UnseenSampler, edges[:-1])]
 

@@ -48,7 +48,7 @@ class PKEFNetwork(GraphNetwork[PKEFOptions]):
         self.item_gate = nn.Linear(options.dim, len(log.behaviors), bias=False)
 
     def connect(self, log: EventLog) -> None:
-        edges = [*map(log.matrix, range(len(log.behaviors)))]
+        edges = log.matrices()
         self.graphs = [neighbor_means(own, self.embedding.device) for own in edges]
         self.tasks = {len(edges) - 1: 1.0} | ({1: self.options.second_weight} if edges[2:] else {})
         # With another behaviour: the task's pairs that lack it.

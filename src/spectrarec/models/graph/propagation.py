@@ -1,6 +1,8 @@
 """Products with a normalised user-item graph: where a graph model spends its time."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,11 +44,30 @@ class Matrix(Sparse):
 
     def __init__(self, matrix: csr_array, device: torch.device | str) -> None:
         super().__init__(matrix, device)
-        self.transposed = Sparse(matrix.T.tocsr(), device)
+        self.matrix = matrix
+
+    @cached_property
+    def transposed(self) -> Sparse:
+        return Sparse(self.matrix.T.tocsr(), self._values.device)
 
     def multiply(self, dense: Tensor) -> Tensor:
         product: Tensor = _Product.apply(dense, self)
         return product
+
+    def propagate(
+        self,
+        start: Tensor,
+        weights: Sequence[float],
+        *,
+        unit_rows: bool = False,
+        nodes: Ints | None = None,
+    ) -> Tensor:
+        """The weighted sum of `start` and its successive products, for distinct `nodes` or all.
+
+        With `unit_rows`, each product's rows are scaled to length 1; zero rows stay zero.
+        """
+        result: Tensor = _Propagation.apply(start, self, weights, unit_rows, nodes)
+        return result
 
 
 class _Product(torch.autograd.Function):
@@ -71,7 +92,7 @@ def neighbor_means(edges: csr_array, device: torch.device | str) -> Matrix:
     return Matrix(over_rows(adjacency, adjacency.sum(1)), device)
 
 
-class Graph(Sparse):
+class Graph(Matrix):
     """The symmetrically normalised adjacency of users, then items."""
 
     def __init__(self, edges: csr_array, device: torch.device | str) -> None:
@@ -83,27 +104,8 @@ class Graph(Sparse):
             np.concatenate([of_users.indices + edges.shape[0], of_items.indices]),
             np.concatenate([of_users.indptr, of_items.indptr[1:] + edges.nnz]),
         )
-        self.matrix = csr_array(parts, (sum(edges.shape),) * 2)
-        super().__init__(self.matrix, device)
-
-    def multiply(self, dense: Tensor) -> Tensor:
-        """A product that gradients pass through."""
-        return self.propagate(dense, (0, 1))
-
-    def propagate(
-        self,
-        start: Tensor,
-        weights: Sequence[float],
-        *,
-        unit_rows: bool = False,
-        nodes: Ints | None = None,
-    ) -> Tensor:
-        """The weighted sum of `start` and its successive products, for distinct `nodes` or all.
-
-        With `unit_rows`, each product's rows are scaled to length 1; zero rows stay zero.
-        """
-        result: Tensor = _Propagation.apply(start, self, weights, unit_rows, nodes)
-        return result
+        super().__init__(csr_array(parts, (sum(edges.shape),) * 2), device)
+        self.transposed = copy(self)  # it is symmetric, so the two share their tensors
 
 
 def _normalized(edges: csr_array) -> csr_array:
@@ -138,19 +140,19 @@ def weighted_sums(table: Tensor, rows: Ints, offsets: Ints, weights: Floats) -> 
 
 
 class _Propagation(torch.autograd.Function):
-    """All layers as one step, in place. The graph is symmetric, so it is its own transpose."""
+    """All layers as one step, in place."""
 
     @staticmethod
     def forward(
         ctx: Any,
         start: Tensor,
-        graph: Graph,
+        graph: Matrix,
         weights: Sequence[float],
         unit_rows: bool,
         nodes: Ints | None,
     ) -> Tensor:
         there: list[Sparse] = [graph] * (len(weights) - 1)
-        back = there.copy()
+        back = [graph.transposed] * len(there)
         if there and nodes is not None and len(nodes) < _FEW_NODES * len(start):
             # Nothing reads the last layer's other rows.
             rows = graph.matrix[nodes]
@@ -158,15 +160,16 @@ class _Propagation(torch.autograd.Function):
         total, steps = rows_at(start, nodes) * weights[0], []
         made = layers(start, there, unit_rows)
         for weight, matrix, (layer, scale) in zip(weights[1:], back, made, strict=True):
-            total.add_(rows_at(layer, nodes) if matrix is graph else layer, alpha=weight)
+            is_whole = matrix is graph.transposed
+            total.add_(rows_at(layer, nodes) if is_whole else layer, alpha=weight)
             if ctx.needs_input_grad[0]:
-                steps.append((weight, matrix, layer if unit_rows else None, scale))
-        ctx.parts = graph, weights[0], nodes, steps, start.shape
+                steps.append((weight, matrix, is_whole, layer if unit_rows else None, scale))
+        ctx.parts = weights[0], nodes, steps, start.shape
         return total
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        graph, first_weight, nodes, steps, shape = ctx.parts
+        first_weight, nodes, steps, shape = ctx.parts
         direct = gradients[0].contiguous()
 
         def plus_direct(flow: Tensor | None, weight: float) -> Tensor:
@@ -177,8 +180,8 @@ class _Propagation(torch.autograd.Function):
             return flow.index_add_(0, index, direct if weight == 1 else direct * weight)
 
         flow = None
-        for weight, matrix, layer, scale in reversed(steps):
-            flow = plus_direct(flow, weight) if matrix is graph else direct * weight
+        for weight, matrix, is_whole, layer, scale in reversed(steps):
+            flow = plus_direct(flow, weight) if is_whole else direct * weight
             if layer is not None:
                 along = torch.linalg.vecdot(layer, flow)[:, None]
                 flow.addcmul_(layer, along, value=-1).mul_(scale)

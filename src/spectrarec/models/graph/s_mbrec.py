@@ -45,7 +45,7 @@ class SMBRecNetwork(GraphNetwork[SMBRecOptions]):
         self.embedding.data = self.embedding.data[:, :dim].repeat(1, behaviors)
 
     def connect(self, log: EventLog) -> None:
-        edges = [*map(log.matrix, range(len(log.behaviors)))]
+        edges = log.matrices()
         self.graphs = [Graph(own, self.embedding.device) for own in edges]
         self.counts = self.here(np.array([own.sum(1) for own in edges]))  # [behaviours, users]
         self.bought, self.buyers = edges[-1], edges[-1].T.tocsr()

@@ -85,6 +85,7 @@ class SpectraMBOptions(GraphOptions):
         "complex", "A learned spectral filter, none, a fixed mask, or a spatial gate or MLP."
     )
     filter_start: Literal["random", "identity"] = option("random", "A learned filter's start.")
+    filter_decay: bool = option(True, "Whether weight decay reaches the filter.")
     attention: AttentionKind = option("features", "The axis of the attention's softmax.")
     behavior_pooling: Literal["sum", "mean"] = option("mean", "How behaviours are combined.")
     alpha: float = option(
@@ -100,12 +101,13 @@ class SpectraMBNetwork(GraphNetwork[SpectraMBOptions]):
         super().__init__(options, log)
         behaviors, random_start = len(log.behaviors), options.filter_start == "random"
         self.filter = ViewFilter(options.filter, behaviors + 1, options.dim, random_start)
+        self.filter.decays = options.filter_decay
         self.attention = ContextAttention(options.attention, behaviors, options.dim)
         self.layer_weight = 1 / (options.layers + 1) if options.layer_pooling == "mean" else 1
         self.views: list[Graph] = []
 
     def connect(self, log: EventLog) -> None:
-        edges = [*map(log.matrix, range(len(log.behaviors))), log.matrix()]
+        edges = [*log.matrices(), log.matrix()]
         self.views = [Graph(matrix, self.embedding.device) for matrix in edges]
 
     def raw(self, nodes: Ints | None = None) -> list[Tensor]:

@@ -37,6 +37,12 @@ def linear(inputs: int, outputs: int, bias: bool = True) -> nn.Linear:
     return layer
 
 
+def places(states: Tensor, window: Ints, position: Ints) -> Ints:
+    """Rows of the flattened states. An encoder that is not causal has kept one per window."""
+    width = states.shape[1]
+    return window * width + np.minimum(position, width - 1)
+
+
 class Dropout(nn.Module):
     """Spends a random byte per value; torch's own is ten times slower on a CPU."""
 
@@ -115,8 +121,7 @@ class Encoder(nn.Module):
 
     def read(self, states: Tensor, window: Ints, position: Ints) -> Tensor:
         """The states at some positions of some windows."""
-        width = states.shape[1]
-        return lookup(states.flatten(0, 1), window * width + np.minimum(position, width - 1))
+        return lookup(states.flatten(0, 1), places(states, window, position))
 
     def queries(self, states: Tensor, window: Ints, position: Ints, wanted: Ints) -> Tensor:
         """Vectors whose dot product with an item's scores it as the next `wanted` event."""
@@ -151,9 +156,8 @@ class Pointer(nn.Module):
         for_target = (wanted == self.behaviors - 1)[:, None]
         kind = (windows.behavior[window] * AGE_BUCKETS + age) * 2 + for_target
         habit = lookup(self.by_age, kind) + lookup(self.by_distance, distance * 2 + for_target)
-        width = states.shape[1]
         match = (self.ask(states) @ inputs.mT).flatten(0, 1) / inputs.shape[2]
-        match = lookup(match, window * width + np.minimum(position, width - 1))
+        match = lookup(match, places(states, window, position))
         # Adam moves a weight by its learning rate per step, too slowly for logits without this.
         logits: Tensor = match + 10 * habit + 4
         return logits.masked_fill(torch.as_tensor(~shows, device=logits.device), NO_SCORE)

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints, locate
 from spectrarec.data.events import EventLog
-from spectrarec.models.sequential.encoder import NO_SCORE, Encoder
+from spectrarec.models.sequential.encoder import NO_SCORE, Encoder, places
 from spectrarec.models.sequential.examples import Batch, Examples
 from spectrarec.models.sequential.windows import lookup
 from spectrarec.training.losses import dot, log_partition
@@ -49,8 +49,8 @@ class SequenceObjective:
     ) -> Tensor:
         network = self.network
         # Labels that are asked for at one place, by one behaviour, share their rivals' scores.
-        places = batch.window * states.shape[1] + np.minimum(batch.position, states.shape[1] - 1)
-        keys = places * len(network.behaviors) + batch.behavior
+        place = places(states, batch.window, batch.position)
+        keys = place * len(network.behaviors) + batch.behavior
         _, first, query = np.unique(keys, return_index=True, return_inverse=True)
         where = batch.window[first], batch.position[first], batch.behavior[first]
         distinct = network.queries(states, *where)
@@ -73,7 +73,7 @@ class SequenceObjective:
             return power * functional.softplus(-right) + wrong.sum(1)
 
         drawn = lookup(log_partition(distinct, rivals, self.here(correction)), query)
-        # A label may have been drawn as its own rival, and is taken out again.
+        # A label may have been drawn as its own rival. Others share the sum, so it is subtracted.
         slot = locate(negatives, batch.item)
         own = (right + self.here(np.where(slot >= 0, correction[slot], NO_SCORE)) - drawn).exp()
         total = torch.logaddexp(right, drawn + (1 - own).clamp(min=_LEAST_LEFT).log())
