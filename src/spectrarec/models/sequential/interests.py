@@ -33,11 +33,8 @@ class Update(nn.Module):
     def __init__(self, groups: int, dim: int, wide: int, dropout: nn.Module) -> None:
         super().__init__()
         self.widen, self.narrow = GroupedLinear(groups, dim, wide), GroupedLinear(groups, wide, dim)
-        self.first_norm, self.last_norm, self.dropout = (
-            nn.LayerNorm(dim),
-            nn.LayerNorm(dim),
-            dropout,
-        )
+        self.first_norm, self.last_norm = nn.LayerNorm(dim), nn.LayerNorm(dim)
+        self.dropout = dropout
 
     def forward(self, rows: Tensor, attended: Tensor, group: Tensor | None) -> Tensor:
         rows = self.first_norm(rows + self.dropout(attended))

@@ -51,10 +51,14 @@ class CrossLayer(nn.Module):
         self.update = Update(behaviors, dim, options.expansion * dim, dropout)
 
     def forward(self, own: Tensor, other: Tensor, behavior: Tensor, allowed: Tensor) -> Tensor:
-        parts = self.ask(other, behavior), *self.tell(own, behavior).chunk(2, 2)
+        """Gives the last positions only, one for each row of `allowed`."""
+        asking = slice(-allowed.shape[2], None)
+        asked = self.ask(other[:, asking], behavior[:, asking])
+        parts = asked, *self.tell(own, behavior).chunk(2, 2)
         query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = functional.scaled_dot_product_attention(query, key, value, allowed)
-        updated: Tensor = self.update(own, attended.transpose(1, 2).flatten(2), behavior)
+        attended = attended.transpose(1, 2).flatten(2)
+        updated: Tensor = self.update(own[:, asking], attended, behavior[:, asking])
         return updated
 
 
@@ -87,7 +91,7 @@ class MISSLEncoder(Encoder):
         items = (lookup(self.items, windows.item) + positions).lerp(assigned.events, share)
         behaviors = behavior @ self.behaviors + positions
         for first, second in zip(self.of_items, self.of_behaviors, strict=True):
-            given = behavior, allowed
+            given = behavior, allowed[:, :, -1:] if first is self.of_items[-1] else allowed
             items, behaviors = first(items, behaviors, *given), second(behaviors, items, *given)
         # The last training batch's, at its newest events, for the other terms of the loss.
         self.newest = [each[:, -1] for each in (items, behaviors, *assigned) if self.training]
