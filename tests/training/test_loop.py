@@ -33,6 +33,14 @@ def test_it_stops_early_and_keeps_the_best_epoch_after_the_warm_up(warm_up, epoc
     assert (len(curve), slope.network.weight.item()) == (epochs, pytest.approx(best))
 
 
+@pytest.mark.parametrize(("decays", "weight"), [(True, 0.1), (False, 2)])
+def test_weight_decay_spares_a_module_that_asks_for_it(decays, weight):
+    slope = Slope()
+    slope.network.decays = decays
+    train(slope, LoopOptions(learning_rate=0.01, weight_decay=10, epochs=200), Run())
+    assert slope.network.weight.item() == pytest.approx(weight, rel=0.01)
+
+
 def test_a_dip_while_the_learning_rate_rises_does_not_stop_training():
     scores = iter([0.5, 0.4, 0.3, 0.4, 0.9, 0.1, 0.1, 1.0])
     curve = train(Slope(), LoopOptions(patience=2, warm_up_steps=2), Run(), lambda: next(scores))

@@ -47,6 +47,22 @@ def _noise(_: EventLog) -> list[Spec]:
     ]
 
 
+def _filter_trial(_: EventLog) -> list[Spec]:
+    """Scores come from the filtered global view, and the filter starts as doing nothing."""
+    carrying = {"alpha": 0, "gamma": 1.25, "filter_start": "identity", "filter_decay": False}
+    return [
+        {
+            "label": f"{series} +{x}%",
+            "options": {**carrying, "filter": kind},
+            "noise": x / 100,
+            "series": series,
+            "x": x,
+        }
+        for series, kind in (("learned filter", "complex"), ("no filter", "none"))
+        for x in (0, 20)
+    ]
+
+
 def _table_3(log: EventLog) -> list[Spec]:
     """At the paper's width. `missl` needs events in order, and `uipl` few behaviours."""
     from spectrarec.models.graph.uipl import MOST_BEHAVIORS
@@ -120,6 +136,13 @@ STUDIES = {
         "Neither matches the spectral filter.",
         "spectramb",
         changes(spatial_gate={"filter": "gate"}, spatial_MLP={"filter": "mlp"}),
+    ),
+    "filter-trial": Study(
+        "The spectral filter where it carries the ranking, with and without random edges",
+        "The filter raises accuracy, and more so under noise.",
+        "spectramb",
+        _filter_trial,
+        x_label="Added edges, %",
     ),
     "noise": Study(
         "Random edges added to the training graphs",

@@ -11,7 +11,7 @@ type FilterKind = Literal["complex", "real", "none", "low-pass", "high-pass", "g
 class ViewFilter(nn.Module):
     """Maps raw vectors to clean ones, as [views, nodes, dim], with a filter per view."""
 
-    decays = True
+    decays = True  # read by the optimizer
 
     def __init__(self, kind: FilterKind, views: int, dim: int, random_start: bool) -> None:
         super().__init__()

@@ -43,9 +43,10 @@ class SpectraMBOptions(GraphOptions):
         "layers": 2,
         "deviation": 0.02,
         "temperature": 0.5,
+        "negatives": 1024,
         "batch_size": 8192,
         "learning_rate": 2e-3,
-        "weight_decay": 1e-2,
+        "weight_decay": 3e-3,
         "averaging": 0.5,
         "patience": 2,
     }

@@ -27,7 +27,14 @@ DEFAULT_SOURCES = (*COUNTING_SOURCES, "rp3beta", "spectramb")
 _AS_SOURCE: dict[str, dict[str, Any]] = {
     "cobought": {"neighbors": 40},
     "svd": {"dim": 64},
-    "spectramb": {"dim": 64, "epochs": 3, "most_steps": 10, "validation_users": 1000},
+    "spectramb": {
+        "dim": 64,
+        "epochs": 3,
+        "most_steps": 10,
+        "negatives": 512,
+        "weight_decay": 1e-2,
+        "validation_users": 1000,
+    },
     "sasrec": {"epochs": 20, "most_steps": 250, "patience": 2, "validation_users": 2000},
 }
 # Where people mostly buy what they have touched, neighbours order those items and find few others.

@@ -25,7 +25,9 @@ _MINED_SHARE = 0.1  # beside the gain, so that both paths start small
 
 
 class PDB4RecOptions(SequenceOptions):
-    DEFAULTS: ClassVar[dict[str, Any]] = SequenceOptions.DEFAULTS | ONE_PASS_PER_LABEL
+    DEFAULTS: ClassVar[dict[str, Any]] = (
+        SequenceOptions.DEFAULTS | ONE_PASS_PER_LABEL | {"dropout": 0.5, "averaging": 3.0}
+    )
     PRESETS: ClassVar[dict[str, dict[str, Any]]] = {
         "paper": {
             "loss": "bce",
