@@ -65,7 +65,9 @@ def crossed(layer, own, other, behaviors):
 
 def test_missl():
     torch.manual_seed(0)
-    model = sr.MISSL(dim=DIM, interests=3, window=15, dropout=0, interest_weight=0.3, contrast=0.2)
+    model = sr.MISSL(
+        dim=DIM, layers=2, interests=3, lookahead=1, dropout=0, interest_weight=0.3, contrast=0.2
+    )
     model.network = net = model.build(LOG)
     for weight in net.parameters():
         torch.nn.init.normal_(weight, std=0.4)

@@ -22,7 +22,7 @@ class GroupedLinear(nn.Module):
     def forward(self, rows: Tensor, group: Tensor | None) -> Tensor:
         """[windows, rows, inputs] with a one-hot `group`, or [windows, groups, rows, inputs]."""
         if group is None:
-            return rows @ self.weight + self.bias
+            return torch.einsum("wgri,gio->wgro", rows, self.weight) + self.bias
         spread = (group[..., None] * rows[:, :, None]).flatten(2)
         return spread @ self.weight.flatten(0, 1) + group @ self.bias[:, 0]
 
@@ -64,20 +64,28 @@ class InterestBlock(nn.Module):
     def forward(self, events: Tensor, behavior: Tensor, real: Tensor) -> Assigned:
         """`behavior` is one-hot, and `real` is false for padding."""
         sees = (functional.pad(behavior, (0, 1), value=1) > 0).mT[:, :, None]  # [w, groups, 1, t]
-        shown, scale = sees & real[:, None, None], events.shape[2] ** -0.5
+        shown = sees & real[:, None, None]
         interests, outputs = self.interests.expand(len(events), -1, -1, -1), []
         for _ in range(_ROUNDS):
-            weights = _strongest(scale * interests @ events.mT[:, None], shown)
-            interests = self.gathered(interests, weights @ events[:, None], None)
+            weights = _strongest(_fit(interests, events), shown)
+            interests = self.gathered(
+                interests, (weights.flatten(1, 2) @ events).view(interests.shape), None
+            )
             for matrix in self.mixing:
-                interests = interests + (matrix @ interests).relu()
-            fit = (scale * interests @ events.mT[:, None]).masked_fill(~sees, NO_SCORE)
+                interests = interests + torch.einsum("gkj,wgjd->wgkd", matrix, interests).relu()
+            fit = _fit(interests, events).masked_fill(~sees, NO_SCORE)
             attended = fit.flatten(1, 2).mT.softmax(2) @ interests.flatten(1, 2)
             outputs.append(events := self.returned(events, attended, behavior))
         rounds = torch.stack(outputs)
         top = interests.take_along_dim(fit.argmax(2)[..., None], 2)  # [w, groups, t, dim]
         own = (behavior.mT[..., None] * top[:, :-1]).sum(1)
         return Assigned((self.pool(rounds).softmax(0) * rounds).sum(0), own, top[:, -1])
+
+
+def _fit(interests: Tensor, events: Tensor) -> Tensor:
+    """Scaled dot products, [windows, groups, interests, positions]."""
+    products: Tensor = interests.flatten(1, 2) @ events.mT * events.shape[2] ** -0.5
+    return products.view(*interests.shape[:3], -1)
 
 
 def _strongest(fit: Tensor, shown: Tensor) -> Tensor:

@@ -23,10 +23,10 @@ _BEHAVIOR_WEIGHT = 0.5
 
 class MISSLOptions(SequenceOptions):
     DEFAULTS: ClassVar[dict[str, Any]] = SequenceOptions.DEFAULTS | {
-        "dim": 16,
-        "layers": 2,
+        "window": 15,
         "dropout": 0.2,
-        "batch_size": 256,
+        "batch_size": 128,
+        "lookahead": 3,
         "auxiliary_weight": 1.0,
         "repeat": False,
     }
@@ -34,7 +34,7 @@ class MISSLOptions(SequenceOptions):
 
     mixing: Literal[True] = option(True, "Its attention cannot be left out.")
     only_band: None = option(None, "It has no part in the pilot study.")
-    interests: int = option(16, "Per behaviour, and shared.", ge=1, le=1_024, tune=(8, 16, 32, 64))
+    interests: int = option(4, "Per behaviour, and shared.", ge=1, le=1_024, tune=(4, 16, 64))
     interest_weight: float = option(
         1e-4, "The interests' share of the item stream.", ge=0, le=1, tune=(1e-4, 1e-2, 0.1)
     )
