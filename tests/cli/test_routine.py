@@ -17,7 +17,7 @@ import spectrarec as sr
 from spectrarec.serving.app import create_app
 from spectrarec.storage.folder import read_manifest, read_parts
 from tests.storage.test_formats import SAVED, files_of
-from tests.support import boutique
+from tests.support import boutique, listed
 
 RULE = ("--model", "buy-again", "--out", "model")
 
@@ -122,6 +122,48 @@ def test_an_update_counts_each_event_once_and_can_be_rolled_back(cli, model):
     ).unlink()
     assert "is missing" in cli("rollback", model).err
     assert served() == len(days(0, 140))
+
+
+def products(*without):
+    ids = days(0, 60)["item_id"].unique().sort()
+    table = pl.DataFrame({"item_id": ids, "stock": 5}).filter(~pl.col("item_id").is_in(without))
+    return "--items", written(table, "products.csv")
+
+
+def for_sale(item):
+    return item in listed(sr.load("model").recommend("guest", 10_000))
+
+
+def test_sending_stock_neither_uses_up_a_rollback_nor_is_undone_by_it(cli):
+    item = days(0, 60)["item_id"][0]
+    cli("train", written(days(0, 60), "log.csv"), *products(), *RULE)
+    cli("update", "model", written(days(60, 70)))
+    cli("update", "model", "--items", written(pl.DataFrame({"item_id": [item], "stock": [0]})))
+    for last in (60, 70):
+        assert cli("rollback", "model", "--json").json["events"] == len(days(0, last))
+        assert not for_sale(item)
+
+
+def test_a_rollback_undoes_the_catalogue_that_came_with_the_events(cli):
+    item = days(0, 60)["item_id"][0]
+    cli("train", written(days(0, 60), "log.csv"), *products(), *RULE)
+    cli("update", "model", written(days(60, 70)), *products(item))
+    assert not for_sale(item)
+    cli("rollback", "model")
+    assert for_sale(item)
+
+
+@pytest.mark.parametrize("first", [("update", "model"), ("train", "log.csv", *RULE)])
+def test_a_withdrawn_product_stays_out_until_the_catalogue_has_it_again(cli, first):
+    item, never_described = days(0, 60)["item_id"].unique().sort()[:2]
+    train = ("train", written(days(0, 60), "log.csv"), *RULE)
+    cli(*train, *products(never_described))
+    for command in (first, train, ("update", "model"), train):
+        assert not cli(*command, *products(item, never_described)).failed
+        assert not for_sale(item)
+        assert for_sale(never_described)
+    cli(*train, *products())
+    assert for_sale(item)
 
 
 @pytest.mark.filterwarnings("ignore::spectrarec.MigrationWarning")

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 import spectrarec as sr
 from spectrarec.errors import DataWarning, InputError
 from spectrarec.models.registry import MODELS
-from spectrarec.storage.folder import roll_back
+from spectrarec.models.saving import roll_back
 from tests.support import boutique, listed, log_of, quick, rows_of
 
 START = 1_700_000_000
@@ -253,14 +253,17 @@ def test_no_file_holds_a_trace_of_a_forgotten_user(cli, with_ann, tmp_path, name
     (events, items), folder = with_ann, tmp_path / "model"
     model = quick(name, epochs=1).fit(events, items=items, checkpoints=folder / ".checkpoints")
     model.save(folder)
-    model.update(items={"item_id": ["tea-1"], "stock": [0]}).save(folder)
+    other = model.events.to_frame().filter(pl.col("user_id") != SECRETS[0]).tail(1)
+    later = other.with_columns(pl.col("timestamp") + pl.duration(seconds=1))
+    model.update(later, items={"item_id": ["tea-1"], "stock": [0]}).save(folder)
     (text, sizes), users = decoded(folder), len(model.log.users)
     assert all(secret in text for secret in SECRETS)
-    assert {len(model.events), users} <= sizes
+    assert {len(model.events), len(model.events) - 1, users} <= sizes
     assert cli("forget", folder, "--user", asked, "--json").json["removed"]["users"] == 1
     text, sizes = decoded(folder)
     assert not any(secret in text for secret in SECRETS)
-    assert not {len(model.events), users, users + len(model.log.items)} & sizes
+    events_before = {len(model.events), len(model.events) - 1}
+    assert not {*events_before, users, users + len(model.log.items)} & sizes
     roll_back(folder)
     assert "tea-1" in listed(sr.load(folder).recommend("guest", 1000))
     assert len(sr.load(folder).update(events).log.users) == users - 1

@@ -12,7 +12,7 @@ from spectrarec.cli.output import print_json
 from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.errors import InputError
 from spectrarec.models.registry import DEFAULT_MODEL, load
-from spectrarec.storage.folder import FORMAT_VERSION, read_manifest, roll_back, writing
+from spectrarec.storage.folder import FORMAT_VERSION, read_manifest, writing
 
 _LEFT_OUT = {
     "known_events": "that it had already",
@@ -107,7 +107,9 @@ def forget(
 
 
 def rollback(folder: params.Folder, as_json: params.AsJson = False) -> None:
-    """Return to the model from before the last `train` or `update`. Run it again to undo that."""
+    """Return to the model from before the last new events. Run it again to undo that."""
+    from spectrarec.models.saving import roll_back
+
     manifest = roll_back(folder)
     now = {name: manifest.get(name) for name in ("model", "trained_at", "updated_at", "events")}
     if as_json:

@@ -19,7 +19,6 @@ from spectrarec.storage.folder import CHECKPOINTS, manifest_in, require_replacea
 if TYPE_CHECKING:
     from spectrarec.cluster.workers import ShardWorkers
     from spectrarec.data.events import EventLog
-    from spectrarec.models.base import Recommender
 
 
 @with_sources()
@@ -55,6 +54,8 @@ def train(
 ) -> None:
     """Train a model on event files, and save it."""
     from spectrarec.cli.summary import summary
+    from spectrarec.data.products.changes import with_withdrawn
+    from spectrarec.models.guard import Guard
     from spectrarec.models.validation import validate_counting
 
     started = time.perf_counter()
@@ -72,8 +73,10 @@ def train(
         cluster = stack.enter_context(cluster_if_asked(workers, ray_address, threads))
         counting = stack.enter_context(workers_if_asked(cluster if sharded else None, out, shards))
         log, before = _read(sources, out, counting), manifest_in(out)
-        if not force:
-            _guard(out, log)
+        if guard := None if force else Guard.of(out):
+            guard.check_events(log)
+            log = with_withdrawn(log, guard.log.catalogue)
+        del guard  # it holds a whole log
         held = read_part("valid", valid, sources, log)
         if cluster is None or sharded:
             trained.fit(
@@ -86,8 +89,9 @@ def train(
         if not trained.options.has_epochs:
             validate_counting(trained, trained.horizon, seed)
         with writing(out):
-            if not force:  # anew, since another job may have written
-                _guard(out, trained.events, trained)
+            if guard := None if force else Guard.of(out):  # anew: another job may have written
+                guard.check_events(trained.events)
+                guard.check_quality(trained.name, trained.validation)
             if before and (now := manifest_in(out)) and now["files"] != before["files"]:
                 tell(
                     f"Note: {out} changed during this training. Run any `update` since then again."
@@ -123,12 +127,3 @@ def _read(sources: Sources, folder: Path, workers: ShardWorkers | None) -> Event
         )
     log = without_events(log, gone)
     return workers.holding(log) if workers else log
-
-
-def _guard(folder: Path, log: EventLog, trained: Recommender[Any] | None = None) -> None:
-    from spectrarec.models.guard import Guard
-
-    if guard := Guard.of(folder):
-        guard.check_events(log)
-        if trained is not None:
-            guard.check_quality(trained.name, trained.validation)

@@ -101,7 +101,8 @@ class Recommender[Config: Options](Upkeep[Config]):
         except BaseException:
             self._log = None  # half a model must not serve lists or be saved
             raise
-        self.seed, self.trained_at, self.updated_at = seed, now(), None
+        self.seed, self.trained_at = seed, now()
+        self.updated_at = self.events_updated_at = None
         self.trained_on, self._counted = Sizes.of(log), len(log)
         return self
 
@@ -158,6 +159,7 @@ class Recommender[Config: Options](Upkeep[Config]):
         upkeep = {
             "trained_on": self.trained_on._asdict(),
             "counted": self._counted,
+            "events_updated_at": self.events_updated_at,
             "forgotten": self.forgotten.hashes,
         }
         return SavedModel({**self.describe(), **upkeep, "curve": curve}, self.events, self.state())
@@ -172,6 +174,7 @@ class Recommender[Config: Options](Upkeep[Config]):
         model.horizon = round(days * DAY) if (days := manifest.get("horizon_days")) else None
         model.curve = [Epoch(**epoch) for epoch in manifest["curve"]]
         model.updated_at, model.forgotten = manifest.get("updated_at"), forgotten_in(manifest)
+        model.events_updated_at = manifest.get("events_updated_at")
         model.trained_on = Sizes(**manifest.get("trained_on") or Sizes.of(saved.log)._asdict())
         model._counted = manifest.get("counted", len(saved.log))
         model._restore_saved(saved, device)

@@ -1,4 +1,4 @@
-"""Saving a model over another, which stays as the previous one but must forget the same people."""
+"""A folder's two models: saving one over another, and returning to the previous one."""
 
 import shutil
 import warnings
@@ -7,10 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spectrarec.data.forgotten import Forgotten
-from spectrarec.errors import DataWarning, SpectrarecError
+from spectrarec.errors import DataWarning, ModelFolderError, SpectrarecError
 from spectrarec.models.registry import opened
-from spectrarec.storage.folder import CHECKPOINTS, FORMAT_VERSION, commit, manifest_in, writing
-from spectrarec.storage.saved import SavedModel
+from spectrarec.storage.folder import (
+    CHECKPOINTS,
+    FORMAT_VERSION,
+    commit,
+    manifest_in,
+    read_manifest,
+    read_parts,
+    writing,
+)
+from spectrarec.storage.saved import SavedModel, read_log
 
 if TYPE_CHECKING:
     from spectrarec.models.base import Recommender
@@ -38,10 +46,26 @@ def save_model(model: Recommender[Any], folder: Path) -> None:
             shutil.rmtree(folder / CHECKPOINTS)
 
 
+def roll_back(folder: Path) -> dict[str, Any]:
+    """Swap the current model and the previous one, whose manifest is returned."""
+    read_manifest(folder)
+    with writing(folder):
+        current = read_manifest(folder)
+        if not (previous := current.get("previous")):
+            raise ModelFolderError(f"{folder} holds no previous model to return to.")
+        read_parts(folder, previous)
+        if current.get("updated_at") != current.get("events_updated_at"):
+            # Stock that was sent on its own is still true.
+            model = opened(SavedModel.read(folder, previous), folder, "cpu")
+            previous = model.update(items=read_log(folder)[1].catalogue).to_saved().stage(folder)
+        commit(folder, previous, current)
+    return {**previous}
+
+
 def _is_of(model: Recommender[Any], manifest: Mapping[str, Any]) -> bool:
-    """Saving a model again, perhaps without some users, makes no new version of it."""
-    saved = manifest["version"], manifest["trained_at"], manifest.get("updated_at")
-    return bool(saved == (FORMAT_VERSION, model.trained_at, model.updated_at))
+    """Saving a model again, with other stock or without some users, makes no new version of it."""
+    saved = manifest["version"], manifest["trained_at"], manifest.get("events_updated_at")
+    return bool(saved == (FORMAT_VERSION, model.trained_at, model.events_updated_at))
 
 
 def _forgetting(

@@ -55,6 +55,7 @@ class Update:
 
     log: EventLog
     changed: bool
+    changes_events: bool
     counts: dict[str, int]
     skipped_behaviors: dict[str, int]
 
@@ -90,13 +91,14 @@ class Update:
             )
         counts["new_users"] = int((old.users.positions_of(log.users) < 0).sum())
         counts["new_items"] = len(log.items) - len(old.items)
-        changed = bool(counts["new_events"] or counts["cancelled"]) or _differs(old, log)
-        return cls(log, changed, counts, skipped)
+        linked = old.users.aliases != log.users.aliases
+        changes_events = bool(counts["new_events"] or counts["cancelled"] or linked)
+        changed = changes_events or _items_differ(old, log)
+        return cls(log, changed, changes_events, counts, skipped)
 
 
-def _differs(old: EventLog, new: EventLog) -> bool:
-    """In anything but the number of events."""
-    if old.users.aliases != new.users.aliases or len(old.items) != len(new.items):
+def _items_differ(old: EventLog, new: EventLog) -> bool:
+    if len(old.items) != len(new.items):
         return True
     if old.catalogue is None or new.catalogue is None:
         return old.catalogue is not new.catalogue

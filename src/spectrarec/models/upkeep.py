@@ -20,6 +20,7 @@ from spectrarec.training.run import torch_scope
 
 class Upkeep[Config: Options](Placements[Config]):
     updated_at: str | None = None
+    events_updated_at: str | None = None  # earlier than that, if only products have come since
     trained_on: Sizes
     forgotten = Forgotten()
     _counted = 0  # the events that it had when its tables were last counted
@@ -46,6 +47,8 @@ class Upkeep[Config: Options](Placements[Config]):
         if update.changed:
             self._follow(update.log, recount=needs_recount(self._counted, len(update.log)))
             self.updated_at = now()
+            if update.changes_events:
+                self.events_updated_at = self.updated_at
 
     @property
     def retraining_due(self) -> list[str]:

@@ -137,18 +137,6 @@ def commit(folder: Path, current: Mapping[str, Any], previous: Mapping[str, Any]
         _sync(folder)
 
 
-def roll_back(folder: Path) -> dict[str, Any]:
-    """Swap the current model and the previous one, whose manifest is returned."""
-    read_manifest(folder)
-    with writing(folder):
-        current = read_manifest(folder)
-        if "previous" not in current:
-            raise ModelFolderError(f"{folder} holds no previous model to return to.")
-        read_parts(folder, current["previous"])
-        commit(folder, current["previous"], current)
-    return {**current["previous"]}
-
-
 def read_folder(
     folder: Path, without: tuple[str, ...] = (), mapped: bool = True
 ) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:

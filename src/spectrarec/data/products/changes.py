@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from spectrarec.arrays import Mask
 from spectrarec.data.events import EventLog
 from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.products.names import usual_columns
@@ -38,6 +39,23 @@ def with_later_items(log: EventLog, items: Any, **options: Any) -> EventLog:
     return replace(log, catalogue=merged)
 
 
+def with_withdrawn(log: EventLog, old: Catalogue | None) -> EventLog:
+    """A log for a new training, in which what has left the catalogue is no longer sold."""
+    if old is None or (new := log.catalogue) is None:
+        return log
+    old = old.aligned(log.items)
+    if (old.described & new.described).sum() >= _WHOLE * old.described.sum():
+        in_stock = _still_sold(old, new)
+    else:
+        in_stock = np.where(new.described, new.in_stock, old.in_stock)
+    return replace(log, catalogue=replace(new, in_stock=in_stock), gross=None)
+
+
+def _still_sold(old: Catalogue, whole: Catalogue) -> Mask:
+    """An item that no catalogue has had is taken to be on sale."""
+    return np.where(whole.described, whole.in_stock, old.in_stock & ~old.described)
+
+
 def _merged(old: Catalogue, new: Catalogue, is_whole: bool) -> Catalogue:
     """Both have a row for each item. What a whole catalogue no longer has is no longer sold."""
     targets, table = _targets(old, new), old.table
@@ -54,7 +72,7 @@ def _merged(old: Catalogue, new: Catalogue, is_whole: bool) -> Catalogue:
         old,
         table=table.rechunk(),
         roles=roles if is_whole else roles | {**old.roles},
-        in_stock=np.where(new.described, new.in_stock, ~old.described) if is_whole else in_stock,
+        in_stock=_still_sold(old, new) if is_whole else in_stock,
         described=old.described | new.described,
         mode=old.mode & new.mode,
         choices={**old.choices, **new.choices},
