@@ -46,6 +46,14 @@ class Options(BaseModel):
         """Whether the model learns by gradient descent, and so depends on its seed."""
         return "epochs" in type(self).model_fields
 
+    @property
+    def changed(self) -> dict[str, Any]:
+        """Its preset, and what differs from that: the least that builds these options again."""
+        own = self.model_dump()
+        preset = {"preset": own["preset"]} if own.get("preset") in self.PRESETS else {}
+        usual = type(self)(**preset).model_dump()
+        return preset | {name: value for name, value in own.items() if value != usual[name]}
+
     @classmethod
     def searched(cls) -> dict[str, list[Any]]:
         """The values that a search may try, of each option that has some."""

@@ -246,3 +246,8 @@ def test_ctrl_c_keeps_the_earlier_model_and_resume_goes_on(cli, files):
     resumed = cli(*arguments, "--resume")
     assert "lightgcn: epoch 2," not in resumed.err
     assert sr.load("model").name == "lightgcn"
+
+
+def test_no_library_starts_its_threads_before_the_flags_are_read():
+    code = "import sys, spectrarec.cli.main; sys.exit(bool({'numpy', 'polars'} & {*sys.modules}))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -144,13 +144,43 @@ def test_sending_stock_neither_uses_up_a_rollback_nor_is_undone_by_it(cli):
         assert not for_sale(item)
 
 
-def test_a_rollback_undoes_the_catalogue_that_came_with_the_events(cli):
+def test_a_second_rollback_returns_to_the_newer_stock(cli):
     item = days(0, 60)["item_id"][0]
     cli("train", written(days(0, 60), "log.csv"), *products(), *RULE)
+    cli("update", "model", *products(item))
+    cli("update", "model", written(days(60, 70)), *products())
+    for is_sold in (False, True):
+        cli("rollback", "model")
+        assert for_sale(item) == is_sold
+
+
+def test_a_training_with_a_much_smaller_catalogue_replaces_nothing(cli):
+    train = ("train", written(days(0, 60), "log.csv"), *RULE)
+    cli(*train, *products())
+    gone = days(0, 60)["item_id"].unique().sort()[:150]
+    refused = cli(*train, *products(*gone))
+    assert refused.failed
+    assert "lacks 1" in refused.err
+    assert not cli(*train, *products(*gone), "--force").failed
+
+
+def test_a_folder_whose_manifest_cannot_be_read_is_not_trained_over(cli, model):
+    """It may hold the list of forgotten users."""
+    manifest = json.loads((model / "manifest.json").read_text())
+    for change, message in (({"version": 99}, "newer than"), ({"seed": 9}, "told to forget")):
+        (model / "manifest.json").write_text(json.dumps(manifest | change))
+        assert message in cli("train", "log.csv", *RULE, "--force").err
+
+
+def test_a_rollback_undoes_the_catalogue_that_came_with_the_events(cli):
+    item, other = days(0, 60)["item_id"].unique().sort()[:2]
+    cli("train", written(days(0, 60), "log.csv"), *products(), *RULE)
     cli("update", "model", written(days(60, 70)), *products(item))
+    cli("update", "model", "--items", written(pl.DataFrame({"item_id": [other], "stock": [0]})))
     assert not for_sale(item)
     cli("rollback", "model")
     assert for_sale(item)
+    assert not for_sale(other)
 
 
 @pytest.mark.parametrize("first", [("update", "model"), ("train", "log.csv", *RULE)])

@@ -18,6 +18,8 @@ from xopen import xopen
 
 import spectrarec as sr
 from spectrarec.data.reading import text as text_module
+from spectrarec.data.reading.carts import read_carts
+from spectrarec.data.reading.options import ReadOptions
 from tests.support import rows_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::spectrarec.DataWarning")
@@ -476,3 +478,27 @@ def test_blocks_of_any_size_give_the_same_events(write, monkeypatch, size, encod
     monkeypatch.setattr(text_module, "BLOCK_BYTES", size)
     assert rows_of(sr.read_events(path)) == whole
     assert (len(whole), whole[-1][:2]) == (61, ("zoé", "café"))
+
+
+@pytest.mark.parametrize("name", ["orders.2026-01-05.csv", "shop.com-orders.csv", "10.30 AM.csv"])
+def test_a_dot_in_a_files_name_does_not_hide_it(tmp_path, name):
+    for file, row in ((name, "u,a,buy"), ("more.csv", "v,b,buy"), ("notes.md", "w,c,buy")):
+        (tmp_path / file).write_text(f"user_id,item_id,behavior\n{row}\n")
+    assert events(tmp_path) == ["u a buy", "v b buy"]
+
+
+def test_the_order_of_rows_does_not_become_a_time_when_a_log_is_read_again():
+    rows = {"user_id": ["u", "u"], "item_id": ["a", "b"], "behavior": ["view", "buy"]}
+    assert not sr.read_events(sr.read_events(rows, row_order=True), target="view").dated
+
+
+def test_a_mistyped_user_column_does_not_make_guests_of_the_carts():
+    carts = {"cart_id": [1], "item_id": ["a"], "buyer": ["u"]}
+    with pytest.raises(sr.InputError, match="no user_id column"):
+        read_carts(carts, ReadOptions(user_column="byer"))
+
+
+def test_a_logs_fingerprint_follows_its_quantities_and_prices():
+    rows = {"user_id": ["u"], "item_id": ["a"], "order_id": [1], "quantity": [1], "price": [2]}
+    changes = {}, {"quantity": [3]}, {"price": [3]}
+    assert len({sr.read_events(rows | change).fingerprint for change in changes}) == 3

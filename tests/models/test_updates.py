@@ -108,6 +108,32 @@ def test_a_lone_file_of_views_is_not_taken_for_purchases(tmp_path):
         model.update(tmp_path / "monday.csv")
 
 
+@pytest.mark.parametrize(
+    ("name", "more"), [("views.csv", ""), ("returns_march.csv", ""), ("returns.csv", ",order_id")]
+)
+def test_a_model_of_purchases_alone_takes_no_views_or_returns_for_purchases(tmp_path, name, more):
+    model = popular(table("u,a,buy,1", "v,b,buy,2"))
+    (tmp_path / name).write_text(f"user_id,item_id,timestamp{more}\nu,b,3{more and ',7'}\n")
+    with pytest.warns(DataWarning, match="are skipped"):
+        assert len(model.update(tmp_path / name).events) == 2
+
+
+def test_a_dropped_item_does_not_come_back_with_the_catalogue():
+    log = sr.read_events(table("u,a,buy,1", "u,post,buy,1", "v,b,buy,2"), drop_item=["post"])
+    items = {"item_id": ["a", "b", "post", "c"], "title": ["Tea", "Pot", "Postage", "Cup"]}
+    for model in (quick("popular").fit(log, items=items), popular(log).update(items=items)):
+        assert sorted(listed(model.recommend("guest"))) == ["a", "b", "c"]
+
+
+def test_fresh_events_and_test_files_are_read_as_the_models_own_file_was(tmp_path):
+    header = "user_id,item_id,timestamp,label\n"
+    (old := tmp_path / "old.csv").write_text(header + "u,a,25/03/2026,1\nv,b,26/03/2026,1\n")
+    (new := tmp_path / "new.csv").write_text(header + "u,b,03/04/2026,1\nv,a,03/04/2026,0\n")
+    model = popular(old)
+    assert sr.evaluate(model, new).overall.pairs == 1
+    assert listed(model.recommend(["u", "v"], events=new)) == ["a"]
+
+
 def test_a_visitor_who_logs_in_later_has_one_history():
     header = "user_id,anonymous_id,item_id,behavior,timestamp"
     rows = table(",d1,a,view,1", "bob,d2,b,buy,2", "ann,d1,a,buy,3", ",d2,c,view,4", header=header)

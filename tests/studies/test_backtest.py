@@ -12,6 +12,7 @@ from spectrarec.data.histories import DAY
 from spectrarec.data.products.reader import with_items
 from spectrarec.errors import InputError
 from spectrarec.studies.backtest import run
+from spectrarec.studies.backtest.figures import finding
 from spectrarec.studies.backtest.periods import lists_of
 from tests.support import QUICK, untimed
 
@@ -106,6 +107,21 @@ def test_a_loss_is_told_as_a_loss(store):
     assert len(result.periods) == 4
     assert result.overall["lift"]["high"] < 1
     assert "less than the best simple rule" in result.finding
+
+
+@pytest.mark.parametrize(
+    ("ratio", "low", "high", "verdict", "words"),
+    [
+        (1.2, 1.1, 1.3, "better", "20% more than the best"),
+        (2.5, 2.0, 3.0, "better", "2.5 times as much as the best"),
+        (1.5, 0.95, 2.3, "within noise", "from 0.95 to 2.30 times as much as the best"),
+    ],
+)
+def test_the_headline_fits_the_evidence(ratio, low, high, verdict, words):
+    lift = {"ratio": ratio, "low": low, "high": high, "verdict": verdict}
+    counts = {"all": {"hits": {"hybrid": 5}, "purchases": 10}}
+    found = {"best_rule": "recent", "overall": {"segments": counts, "lift": lift}}
+    assert words in finding(found, "hybrid", 10, 14 * 86_400_000_000)
 
 
 def test_a_log_that_cannot_be_replayed_is_refused(store):

@@ -5,9 +5,10 @@ import pytest
 import spectrarec as sr
 from spectrarec.studies import runner
 from spectrarec.studies.catalog import STUDIES
-from spectrarec.studies.experiment import Experiment, with_noise, without_behavior
+from spectrarec.studies.experiment import Experiment, Variant, with_noise, without_behavior
 from spectrarec.studies.probes import information_bits
 from spectrarec.studies.report import render
+from spectrarec.studies.results import tabulate
 from spectrarec.studies.tuning import _try, search_space
 from tests.support import rows_of
 
@@ -24,11 +25,40 @@ def test_a_planted_winner_is_found_in_the_right_direction(shop):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_every_study_runs_and_renders(name):
-    results = sr.study(name, sr.simulate_shop(50, 60, 25), options=TINY, seeds=1)
+def test_every_study_runs_and_renders(name, tmp_path_factory):
+    runs = tmp_path_factory.getbasetemp() / "runs"  # the studies have many in common
+    results = sr.study(name, sr.simulate_shop(50, 60, 25), options=TINY, seeds=1, runs=runs)
     assert len({row["label"] for row in results.rows}) == len(results.rows)
-    assert results.rows[0]["verdict"] == "reference"
     assert "<figure>" in render(vars(results))
+
+
+def test_under_noise_a_model_is_tested_against_its_peer_under_the_same_noise(shop):
+    variants = [
+        Variant(model="spectramb", **spec) for spec in STUDIES["filter-trial"].variants(shop)
+    ]
+    users = np.random.default_rng(0).random(200)
+    levels = {"learned filter +0%": 1, "learned filter +20%": 0.5, "no filter +0%": 0.9}
+    outcomes = []
+    for variant in variants:
+        own = levels.get(variant.label, 0.6) * users
+        per_user = dict.fromkeys(runner.TESTED_METRICS, own)
+        outcomes.append([{"figures": {"ndcg@10": own.mean()}, "per_user": per_user}])
+    rows, _ = tabulate(variants, outcomes, against_best=False)
+    assert [row["verdict"] for row in rows] == ["reference", "worse", "worse", "better"]
+    assert rows[3]["against"] == "learned filter +20%"
+
+
+def test_the_callers_options_reach_a_model_unless_it_was_given_its_own(shop):
+    model = sr.create("itemknn", k1=2.0)
+    results = sr.compare(shop, [model], options={"k1": 3.0, "neighbors": 7})
+    assert results.rerun["variants"][0]["options"] == {"k1": 2.0, "neighbors": 7}
+
+
+def test_a_report_is_written_only_as_a_page(shop, tmp_path):
+    (events := tmp_path / "events.csv").write_text("precious")
+    with pytest.raises(sr.InputError, match="html"):
+        sr.compare(shop, ["popular"]).report(events)
+    assert events.read_text() == "precious"
 
 
 def test_finished_runs_are_kept_and_shared(shop, tmp_path, monkeypatch):

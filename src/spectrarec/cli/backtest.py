@@ -7,7 +7,8 @@ import typer
 
 from spectrarec.cli import params
 from spectrarec.cli.inputs import read_log
-from spectrarec.cli.output import print_table, require_apart, tell
+from spectrarec.cli.output import print_table
+from spectrarec.cli.reports import check_reports, write_reports
 from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.models.registry import DEFAULT_MODEL
 
@@ -39,14 +40,9 @@ def backtest(
     as_json: params.AsJson = False,
 ) -> None:
     """Show what lists would have held in the log's last periods, beside three simple rules."""
-    from spectrarec.storage.tables import require_table_path
     from spectrarec.studies.backtest import run
-    from spectrarec.studies.outputs import RESULT_SUFFIXES
 
-    for path, suffixes in ((report, (".html",)), (out, RESULT_SUFFIXES)):
-        if path:
-            require_table_path(path, suffixes)
-            require_apart(path, sources.paths)
+    check_reports(report, out, sources.paths)
     result = run.backtest(
         read_log(sources),
         horizon=horizon,
@@ -63,10 +59,7 @@ def backtest(
         print(result.to_json())
     else:
         print_backtest(result)
-    for path, write in ((out, result.write), (report, result.report)):
-        if path:
-            write(path)
-            tell(f"Wrote {path}.")
+    write_reports(result, report, out)
 
 
 def print_backtest(result: Backtest) -> None:

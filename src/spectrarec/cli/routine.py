@@ -12,7 +12,6 @@ from spectrarec.cli.output import print_json
 from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.errors import InputError
 from spectrarec.models.registry import DEFAULT_MODEL, load
-from spectrarec.storage.folder import FORMAT_VERSION, read_manifest, writing
 
 _LEFT_OUT = {
     "known_events": "that it had already",
@@ -33,6 +32,7 @@ def update(
 ) -> None:
     """Add new events, products or stock to a saved model, without training it again."""
     from spectrarec.models.updating import Update, merged
+    from spectrarec.storage.folder import FORMAT_VERSION, read_manifest, writing
 
     if (name := read_manifest(folder)["model"]) != DEFAULT_MODEL and workers:
         nothing_to_share(name)
@@ -89,10 +89,11 @@ def forget(
 ) -> None:
     """Remove people from every file of a saved model."""
     from spectrarec.data.reading.reader import read_ids
+    from spectrarec.storage.folder import read_manifest, writing
 
     if not (user or users):
         raise InputError("Name whom to forget, with --user ID or --users FILE.")
-    read_manifest(folder)
+    read_manifest(folder)  # before the lock would make a folder
     with writing(folder):
         model = load(folder, "cpu")
         before = model.describe()
@@ -107,7 +108,7 @@ def forget(
 
 
 def rollback(folder: params.Folder, as_json: params.AsJson = False) -> None:
-    """Return to the model from before the last new events. Run it again to undo that."""
+    """Return to the model from before the last `train` or new events; or back again."""
     from spectrarec.models.saving import roll_back
 
     manifest = roll_back(folder)

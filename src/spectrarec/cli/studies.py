@@ -11,6 +11,7 @@ from spectrarec.cli import params
 from spectrarec.cli.cluster import cluster_if_asked, executor_of
 from spectrarec.cli.inputs import read_log, read_part
 from spectrarec.cli.output import print_json, print_table, require_apart, tell
+from spectrarec.cli.reports import check_reports, write_reports
 from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.errors import without_passwords
 from spectrarec.studies.catalog import STUDIES
@@ -58,7 +59,7 @@ def compare(
     from spectrarec.models.validation import simple_rules
     from spectrarec.studies import compare as library
 
-    _check_outputs(report, out, [*sources.paths, valid, test])
+    check_reports(report, out, [*sources.paths, valid, test])
     log = read_log(sources)
     data = _data(log, sources, valid, test, exclude_seen)
     models = model or ["hybrid", *simple_rules(log.excluding(exclude_seen))]
@@ -104,7 +105,7 @@ def study(
     from spectrarec.studies import compare as library
 
     library.study_named(name)
-    _check_outputs(report, out, [*sources.paths, valid, test])
+    check_reports(report, out, [*sources.paths, valid, test])
     log = read_log(sources)
     data = _data(log, sources, valid, test, exclude_seen)
     options = params.model_options(settings)
@@ -194,20 +195,7 @@ def show(results: Results, report: Path | None, out: Path | None, as_json: bool)
             ("model", "in the top 10", "NDCG@10", "95% interval", "train s", "verdict"), rows
         )
         print(f"\n{results.finding}\n{results.data['split']}")
-    for path, write in ((out, results.write), (report, results.report)):
-        if path:
-            write(path)
-            tell(f"Wrote {path}.")
-
-
-def _check_outputs(report: Path | None, out: Path | None, inputs: list[Path | None]) -> None:
-    from spectrarec.storage.tables import require_table_path
-    from spectrarec.studies.outputs import RESULT_SUFFIXES
-
-    for path, suffixes in ((report, (".html",)), (out, RESULT_SUFFIXES)):
-        if path:
-            require_table_path(path, suffixes)
-            require_apart(path, inputs)
+    write_reports(results, report, out)
 
 
 def _data(

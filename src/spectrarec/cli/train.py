@@ -14,7 +14,6 @@ from spectrarec.cli.inputs import read_log, read_part
 from spectrarec.cli.output import print_json, tell
 from spectrarec.cli.sources import Sources, with_sources
 from spectrarec.models.registry import DEFAULT_MODEL, MODELS, create
-from spectrarec.storage.folder import CHECKPOINTS, manifest_in, require_replaceable, writing
 
 if TYPE_CHECKING:
     from spectrarec.cluster.workers import ShardWorkers
@@ -57,6 +56,7 @@ def train(
     from spectrarec.data.products.changes import with_withdrawn
     from spectrarec.models.guard import Guard
     from spectrarec.models.validation import validate_counting
+    from spectrarec.storage.folder import CHECKPOINTS, manifest_in, require_replaceable, writing
 
     started = time.perf_counter()
     require_replaceable(out)
@@ -109,6 +109,7 @@ def _read(sources: Sources, folder: Path, workers: ShardWorkers | None) -> Event
     """Without the users whom the folder's model was told to forget."""
     from spectrarec.data.changes import without_events
     from spectrarec.models.saving import forgotten_in
+    from spectrarec.storage.folder import manifest_in
 
     forgotten = forgotten_in(manifest_in(folder))
     if workers and sources.files:

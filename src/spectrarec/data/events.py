@@ -344,7 +344,9 @@ class EventLog:
 
     def with_catalogue(self, catalogue: Catalogue) -> Self:
         """The items that only the catalogue has are appended, so that they can be listed."""
-        items = self.items.extend(catalogue.ids.select(np.flatnonzero(catalogue.described)))
+        wanted, dropped = catalogue.described.copy(), catalogue.ids.find(self.rules.drop_item)
+        wanted[dropped[dropped >= 0]] = False
+        items = self.items.extend(catalogue.ids.select(np.flatnonzero(wanted)))
         mode = self.mode & catalogue.mode
         return replace(self, items=items, catalogue=catalogue.aligned(items), mode=mode, gross=None)
 
@@ -403,6 +405,8 @@ def _used_orders(shard: EventLog, orders: int) -> Mask:
 
 def _digest_of_events(shard: EventLog) -> bytes:
     digest = hashlib.sha256()
-    for column in (*shard.history.arrays, *[shard.returned] * int(shard.returned.any())):
+    lines = (shard.lines or NO_LINES).arrays
+    amounts = (lines[name] for name in ("quantity", "price") if name in lines)
+    for column in (*shard.history.arrays, *amounts, *[shard.returned] * int(shard.returned.any())):
         digest.update(column.data)
     return digest.digest()

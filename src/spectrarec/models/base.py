@@ -41,8 +41,7 @@ class Recommender[Config: Options](Upkeep[Config]):
             cls.__doc__ = f"{cls.__doc__}\n\n{cls.options_type.describe()}".rstrip()
 
     def __repr__(self) -> str:
-        usual = self.options_type().model_dump()
-        changed = [f"{k}={v!r}" for k, v in self.options.model_dump().items() if v != usual[k]]
+        changed = [f"{name}={value!r}" for name, value in self.options.changed.items()]
         return f"{type(self).__name__}({', '.join(changed)})"
 
     def fit(
@@ -103,6 +102,7 @@ class Recommender[Config: Options](Upkeep[Config]):
             raise
         self.seed, self.trained_at = seed, now()
         self.updated_at = self.events_updated_at = None
+        self.stock_changes = {}
         self.trained_on, self._counted = Sizes.of(log), len(log)
         return self
 
@@ -148,7 +148,8 @@ class Recommender[Config: Options](Upkeep[Config]):
 
         Args:
             folder: A new or empty folder, or one that holds a model. An earlier model there
-                stays whole until this one is, and is then kept for `rollback`.
+                stays whole until this one is. It is then kept for `rollback`, unless only
+                products have changed.
         """
         if not str(folder):
             raise InputError("The folder to save the model in has an empty name.")
@@ -160,6 +161,7 @@ class Recommender[Config: Options](Upkeep[Config]):
             "trained_on": self.trained_on._asdict(),
             "counted": self._counted,
             "events_updated_at": self.events_updated_at,
+            "stock_changes": self.stock_changes,
             "forgotten": self.forgotten.hashes,
         }
         return SavedModel({**self.describe(), **upkeep, "curve": curve}, self.events, self.state())
@@ -175,6 +177,7 @@ class Recommender[Config: Options](Upkeep[Config]):
         model.curve = [Epoch(**epoch) for epoch in manifest["curve"]]
         model.updated_at, model.forgotten = manifest.get("updated_at"), forgotten_in(manifest)
         model.events_updated_at = manifest.get("events_updated_at")
+        model.stock_changes = manifest.get("stock_changes", {})
         model.trained_on = Sizes(**manifest.get("trained_on") or Sizes.of(saved.log)._asdict())
         model._counted = manifest.get("counted", len(saved.log))
         model._restore_saved(saved, device)

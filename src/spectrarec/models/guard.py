@@ -41,10 +41,19 @@ class Guard:
                 f"the new one would have {'; and '.join(losses)}",
                 f"To add these events to it, run `spectrarec update {self.folder} FILE`. ",
             )
-        if self.log.catalogue is not None and log.catalogue is None:
+        if (old := self.log.catalogue) is None:
+            return
+        if log.catalogue is None:
             raise self._refusal(
                 "it has a catalogue, and without one the new model would list what is out of stock",
                 "Give --items FILE, or add events with `spectrarec update`. ",
+            )
+        on_sale = old.described & old.in_stock
+        lacking = int((on_sale & ~log.catalogue.aligned(old.ids).described).sum())
+        if lacking > (1 - _LEAST_KEPT) * on_sale.sum():
+            raise self._refusal(
+                f"the new catalogue lacks {lacking:,} of the {on_sale.sum():,} products on sale",
+                "Give the whole catalogue, and send parts of it with `spectrarec update`. ",
             )
 
     def check_quality(self, name: str, validation: Mapping[str, Any]) -> None:

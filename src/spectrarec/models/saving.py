@@ -3,10 +3,12 @@
 import shutil
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from spectrarec.data.forgotten import Forgotten
+from spectrarec.data.products.changes import with_stock
 from spectrarec.errors import DataWarning, ModelFolderError, SpectrarecError
 from spectrarec.models.registry import opened
 from spectrarec.storage.folder import (
@@ -18,7 +20,7 @@ from spectrarec.storage.folder import (
     read_parts,
     writing,
 )
-from spectrarec.storage.saved import SavedModel, read_log
+from spectrarec.storage.saved import SavedModel
 
 if TYPE_CHECKING:
     from spectrarec.models.base import Recommender
@@ -48,18 +50,19 @@ def save_model(model: Recommender[Any], folder: Path) -> None:
 
 def roll_back(folder: Path) -> dict[str, Any]:
     """Swap the current model and the previous one, whose manifest is returned."""
-    read_manifest(folder)
+    read_manifest(folder)  # before the lock would make a folder
     with writing(folder):
         current = read_manifest(folder)
         if not (previous := current.get("previous")):
             raise ModelFolderError(f"{folder} holds no previous model to return to.")
         read_parts(folder, previous)
-        if current.get("updated_at") != current.get("events_updated_at"):
-            # Stock that was sent on its own is still true.
-            model = opened(SavedModel.read(folder, previous), folder, "cpu")
-            previous = model.update(items=read_log(folder)[1].catalogue).to_saved().stage(folder)
+        if (stock := current.get("stock_changes")) and previous["log"].get("catalogue"):
+            saved = SavedModel.read(folder, previous)  # stock that came on its own is still true
+            previous = replace(saved, log=with_stock(saved.log, stock)).stage(folder)
+        # The changes that it had seen itself are older than all of the other model's.
+        previous = {key: value for key, value in previous.items() if key != "stock_changes"}
         commit(folder, previous, current)
-    return {**previous}
+    return previous
 
 
 def _is_of(model: Recommender[Any], manifest: Mapping[str, Any]) -> bool:

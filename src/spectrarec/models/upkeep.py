@@ -1,6 +1,7 @@
 """What changes a model between trainings: `update` and `forget`."""
 
 import warnings
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ from spectrarec.data.changes import without_events
 from spectrarec.data.events import EventLog
 from spectrarec.data.forgotten import Forgotten
 from spectrarec.data.ids import id_text
+from spectrarec.data.products.changes import stock_changes
 from spectrarec.errors import DataWarning, InputError, listing
 from spectrarec.models.contract import Change
 from spectrarec.models.placements import Placements
@@ -20,7 +22,8 @@ from spectrarec.training.run import torch_scope
 
 class Upkeep[Config: Options](Placements[Config]):
     updated_at: str | None = None
-    events_updated_at: str | None = None  # earlier than that, if only products have come since
+    events_updated_at: str | None = None  # by the last update that held events
+    stock_changes: Mapping[str, bool] = {}  # by item, since then
     trained_on: Sizes
     forgotten = Forgotten()
     _counted = 0  # the events that it had when its tables were last counted
@@ -45,10 +48,15 @@ class Upkeep[Config: Options](Placements[Config]):
 
     def apply(self, update: Update) -> None:
         if update.changed:
+            if update.changes_events:
+                self.events_updated_at, self.stock_changes = now(), {}
+            else:
+                self.stock_changes = {
+                    **self.stock_changes,
+                    **stock_changes(self.events, update.log),
+                }
             self._follow(update.log, recount=needs_recount(self._counted, len(update.log)))
             self.updated_at = now()
-            if update.changes_events:
-                self.events_updated_at = self.updated_at
 
     @property
     def retraining_due(self) -> list[str]:

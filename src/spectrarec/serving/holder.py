@@ -64,7 +64,7 @@ class ModelHolder:
         """A large model takes seconds to load and warm, and its catalogue far less."""
         if (served := self.model.log.catalogue) is None:
             return
-        _, log = read_log(self.folder)
+        _, log = read_log(self.folder, mapped=False)
         if log.catalogue is not None:
             gone = served.ids.find(log.items.take(np.flatnonzero(~log.catalogue.in_stock)))
             served.sell_out(gone[gone >= 0])

@@ -51,6 +51,14 @@ def require_replaceable(folder: Path) -> None:
             f"{folder} is not a model folder (it holds {listing(foreign, 3)}), so it is left "
             "as it is. Name a new or empty folder."
         )
+    if MANIFEST in names:
+        try:
+            read_manifest(folder)
+        except ModelFolderError as error:
+            raise ModelFolderError(
+                f"{error} It is left as it is, since it may name users whom it was told to forget. "
+                "To start afresh, name a new folder, and run `forget` on that again."
+            ) from None
 
 
 def is_model_file(path: Path) -> bool:

@@ -41,7 +41,7 @@ class SavedModel:
         return stage(folder, {**self.manifest, "log": description}, parts, self.log.mode)
 
 
-def read_log(folder: Path) -> tuple[Mapping[str, Any], EventLog]:
+def read_log(folder: Path, mapped: bool = True) -> tuple[Mapping[str, Any], EventLog]:
     """The manifest and the events, without the time that the weights take."""
-    manifest, parts = read_folder(folder, without=(_WEIGHTS,))
+    manifest, parts = read_folder(folder, without=(_WEIGHTS,), mapped=mapped)
     return manifest, unpack_log(manifest, parts, shared_mode(folder))

@@ -1,7 +1,7 @@
 """The papers' experiments. Each is a list of variants; the first is the reference."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ class Study:
     variants: Callable[[EventLog], list[Spec]]
     x_label: str | None = None
     probe: str | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)  # unless the caller gives others
 
 
 def changes(**by_label: dict[str, Any]) -> Callable[[EventLog], list[Spec]]:
@@ -39,39 +40,38 @@ def _without_each(log: EventLog) -> list[Spec]:
     return [{"label": "full model"}, *others]
 
 
-def _noise(_: EventLog) -> list[Spec]:
+def _under_noise(by_series: dict[str, Spec], percents: Sequence[int]) -> list[Spec]:
+    """The first series is tested against itself without noise, and the others against it."""
+    first = next(iter(by_series))
     return [
-        {"label": f"{model} +{x}%", "model": model, "noise": x / 100, "series": model, "x": x}
-        for model in ("spectramb", "uipl", "bcipm")
-        for x in (0, 5, 10, 15, 20)
+        {"label": f"{series} +{x}%", "noise": x / 100, "series": series, "x": x, **spec}
+        | ({} if series == first else {"against": f"{first} +{x}%"})
+        for series, spec in by_series.items()
+        for x in percents
     ]
+
+
+def _noise(_: EventLog) -> list[Spec]:
+    models = {name: {"model": name} for name in ("spectramb", "uipl", "bcipm")}
+    return _under_noise(models, (0, 5, 10, 15, 20))
 
 
 def _filter_trial(_: EventLog) -> list[Spec]:
     """Scores come from the filtered global view, and the filter starts as doing nothing."""
     carrying = {"alpha": 0, "gamma": 1.25, "filter_start": "identity", "filter_decay": False}
-    return [
-        {
-            "label": f"{series} +{x}%",
-            "options": {**carrying, "filter": kind},
-            "noise": x / 100,
-            "series": series,
-            "x": x,
-        }
-        for series, kind in (("learned filter", "complex"), ("no filter", "none"))
-        for x in (0, 20)
-    ]
+    kinds = {"learned filter": "complex", "no filter": "none"}
+    by_series = {name: {"options": {**carrying, "filter": kind}} for name, kind in kinds.items()}
+    return _under_noise(by_series, (0, 20))
 
 
 def _table_3(log: EventLog) -> list[Spec]:
-    """At the paper's width. `missl` needs events in order, and `uipl` few behaviours."""
+    """`missl` needs events in order, and `uipl` few behaviours."""
     from spectrarec.models.graph.uipl import MOST_BEHAVIORS
 
     names = ["lightgcn", "simgcl", "mbgcn", "mb-cgcn", "pkef", "bcipm", "s-mbrec"]
     names += ["missl"] * bool(log.history.moments_after.any())
     names += ["dembr", *["uipl"] * (len(log.behaviors) <= MOST_BEHAVIORS), "mbid"]
-    others = ({"label": name, "model": name} for name in names)
-    return [{"label": "spectramb", "options": {"dim": 64}}, *others]
+    return [{"label": name, "model": name} for name in ("spectramb", *names)]
 
 
 def _pilot(_: EventLog) -> list[Spec]:
@@ -84,6 +84,7 @@ def _pilot(_: EventLog) -> list[Spec]:
             "options": {"only_band": band, **common},
             "series": model,
             "x": band,
+            "against": None if band is None else f"{model}, unfiltered",
         }
         for model in ("sasrec", "gru4rec")
         for band in (None, *range(8))
@@ -103,6 +104,7 @@ STUDIES = {
         "SpectraMB has the best NDCG@10.",
         "spectramb",
         _table_3,
+        options={"dim": 64},
     ),
     "spectramb-ablations": Study(
         "SpectraMB without its filter, and without its attention",

@@ -48,7 +48,7 @@ def compare(
     variants = [
         Variant(model, model)
         if isinstance(model, str)
-        else Variant(repr(model), model.name, model.options.model_dump())
+        else Variant(repr(model), model.name, model.options.changed)
         for model in models
     ]
     variants = [*{variant.label: variant for variant in variants}.values()]
@@ -72,7 +72,7 @@ def study(
     variants = [Variant(**{"model": chosen.model, **spec}) for spec in chosen.variants(log)]
     if log.timed and settings.get("split", "auto") == "auto":
         settings["split"] = "last"
-    return run_variants(log, variants, options or {}, chosen, **settings)
+    return run_variants(log, variants, {**chosen.options, **(options or {})}, chosen, **settings)
 
 
 def study_named(name: str) -> Study:

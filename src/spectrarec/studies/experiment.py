@@ -86,6 +86,7 @@ class Variant:
     noise: float = 0.0  # random edges to add, as a share of the events
     series: str = ""
     x: float | None = None
+    against: str | None = None  # in a study, the label that it is tested against, if not the first
 
     def events(self, log: EventLog, seed: int) -> EventLog:
         if self.without is not None:

@@ -8,13 +8,18 @@ import polars as pl
 from spectrarec.storage.atomic import write_bytes
 from spectrarec.storage.tables import require_table_path, write_table
 
-RESULT_SUFFIXES = (".json", ".csv")
+RESULT_SUFFIXES, PAGE_SUFFIXES = (".json", ".csv"), (".html",)
 
 
 class Result(Protocol):
     def to_frame(self) -> pl.DataFrame: ...
 
     def to_json(self) -> str: ...
+
+
+def write_page(page: str, path: Path) -> None:
+    require_table_path(path, PAGE_SUFFIXES)
+    write_bytes(path, page.encode())
 
 
 def write_result(result: Result, path: Path) -> None:

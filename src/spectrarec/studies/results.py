@@ -19,9 +19,8 @@ from spectrarec.evaluation.statistics import (
     smallest_effect,
     verdict,
 )
-from spectrarec.storage.atomic import write_bytes
 from spectrarec.studies.experiment import Variant
-from spectrarec.studies.outputs import write_result
+from spectrarec.studies.outputs import write_page, write_result
 from spectrarec.studies.probes import Probe
 from spectrarec.studies.runner import TESTED_METRICS, Outcome
 
@@ -33,7 +32,7 @@ class Results:
     title: str
     finding: str
     claim: str | None  # what the paper says, for a study
-    reference: str  # the row that the others are tested against
+    reference: str  # the row that the others are tested against, unless they name another
     rows: list[dict[str, Any]]
     x_label: str | None
     curves: dict[str, list[dict[str, Any]]]
@@ -59,7 +58,7 @@ class Results:
         """Write one self-contained HTML page."""
         from spectrarec.studies.report import render
 
-        write_bytes(Path(path), render(vars(self)).encode())
+        write_page(render(vars(self)), Path(path))
 
 
 def tabulate(
@@ -75,11 +74,14 @@ def tabulate(
         for own in outcomes
     ]
     reference = int(np.argmax([table[0].mean() for table in per_user])) if against_best else 0
-    pairs = [pair for pair in combinations(range(len(variants)), 2) if against_best or 0 in pair]
+    labels = [variant.label for variant in variants]
+    controls = [labels.index(v.against) if v.against else reference for v in variants]
+    pairs = [(own, control) for own, control in enumerate(controls) if own != control]
+    pairs = [*combinations(range(len(variants)), 2)] if against_best else pairs
     raw = [paired_p_value(per_user[a][0] - per_user[b][0]) for a, b in pairs]
     adjusted = dict(zip(map(frozenset, pairs), holm(raw), strict=True))
     rows = []
-    for index, (variant, own) in enumerate(zip(variants, outcomes, strict=True)):
+    for index, (variant, own, control) in enumerate(zip(variants, outcomes, controls, strict=True)):
         row: dict[str, Any] = {"label": variant.label, "model": variant.model, "seeds": len(own)}
         for name in own[0]["figures"]:
             values = [o["figures"][name] for o in own if o["figures"][name] is not None]
@@ -87,10 +89,11 @@ def tabulate(
         for name, bounds in zip(TESTED_METRICS, bootstrap_intervals(per_user[index]), strict=True):
             row[f"{name}_low"], row[f"{name}_high"] = bounds.tolist()
         row["seed_range"] = float(np.ptp([outcome["figures"]["ndcg@10"] for outcome in own]))
-        differences = per_user[index][0] - per_user[reference][0]
+        differences = per_user[index][0] - per_user[control][0]
+        row["against"] = None if index == reference else labels[control]
         row["difference"] = float(differences.mean())
         row["smallest_effect"] = None if index == reference else smallest_effect(differences)
-        row["p_value"] = p_value = adjusted.get(frozenset((index, reference)))
+        row["p_value"] = p_value = adjusted.get(frozenset((index, control)))
         row["verdict"] = "reference" if p_value is None else verdict(row["difference"], p_value)
         rows.append(row | {"series": variant.series, "x": variant.x})
     return rows, reference
@@ -114,13 +117,16 @@ def accuracy_finding(
         "worse": "Clearly worse",
         "within noise": "Too close to tell",
     }
+    by_label = {row["label"]: row for row in rows}
+
+    def described(row: dict[str, Any]) -> str:
+        control = by_label[row["against"]]
+        beside = "" if control is first else f" beside {control['label']}"
+        level = control["ndcg@10"]
+        return f"{row['label']}" + (f" ({row['difference'] / level:+.0%}{beside})" if level else "")
+
     for outcome, words in wording.items():
-        named = [
-            row["label"]
-            + (f" ({row['difference'] / first['ndcg@10']:+.0%})" if first["ndcg@10"] else "")
-            for row in others
-            if row["verdict"] == outcome
-        ]
+        named = [described(row) for row in others if row["verdict"] == outcome]
         if named:
             sentences.append(f"{words}: {'; '.join(named)}.")
     return " ".join(sentences)

@@ -47,7 +47,9 @@ class Runner:
 
     def run(self, experiment: Experiment, variants: Sequence[Variant]) -> list[list[Outcome]]:
         """For each variant, an outcome per seed."""
-        keys = [[_key(experiment, v, seed) for seed in self._seeds(v)] for v in variants]
+        keys = [
+            [_key(experiment, v, seed, self.device) for seed in self._seeds(v)] for v in variants
+        ]
         tasks = {
             key: (variant, seed, self.device)
             for variant, own in zip(variants, keys, strict=True)
@@ -102,6 +104,8 @@ def run_once(experiment: Experiment, task: tuple[Variant, int, str]) -> Outcome:
         "test_seconds": tested - trained,
         "best_epoch": best_epoch(main) if main else None,
     }
+    if events is not experiment.train:  # on another log, these would compare with no other row's
+        figures |= dict.fromkeys([*result.lists, *(name for name in figures if "visited" in name)])
     with torch.no_grad():
         inside = isinstance(model, SpectraMB)
         probes = {name: probe(model) for name, probe in PROBES.items() if inside}  # type: ignore[arg-type]
@@ -124,11 +128,11 @@ def _code_digest() -> str:
     return digest.hexdigest()
 
 
-def _key(experiment: Experiment, variant: Variant, seed: int) -> str:
+def _key(experiment: Experiment, variant: Variant, seed: int, device: str) -> str:
     """Names a run by all that decides its outcome, so that studies share equal runs."""
     logs = (experiment.train, experiment.valid, experiment.test)
     options = create(variant.model, **variant.options).options.model_dump_json()
     parts = [log and log.fingerprint for log in logs], variant.without, variant.noise, seed
-    choices = experiment.protocol, experiment.train.exclude_seen
+    choices = experiment.protocol, experiment.train.exclude_seen, device
     text = repr((_code_digest(), variant.model, options, parts, choices))
     return f"{variant.model}-{hashlib.sha256(text.encode()).hexdigest()[:16]}"

@@ -1,5 +1,6 @@
 """A later product table: a whole new catalogue, or changes to some products or columns."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +30,8 @@ def with_later_items(log: EventLog, items: Any, **options: Any) -> EventLog:
     rows = log.items.find(new.ids.text)
     if (rows < 0).all() and 2 * len(rows) > old.described.sum():
         raise no_match(new.table, new.roles["id"], log.items)
-    covered = float(old.described[rows[rows >= 0]].sum() / old.described.sum())
+    sold = old.described & old.in_stock  # what was withdrawn earlier is missing from any export
+    covered = float(sold[rows[rows >= 0]].sum() / (sold.sum() or 1))
     is_whole = covered >= _WHOLE and old.roles.keys() <= new.roles.keys()
     log = log.with_catalogue(new)
     assert log.catalogue is not None
@@ -43,12 +45,25 @@ def with_withdrawn(log: EventLog, old: Catalogue | None) -> EventLog:
     """A log for a new training, in which what has left the catalogue is no longer sold."""
     if old is None or (new := log.catalogue) is None:
         return log
-    old = old.aligned(log.items)
-    if (old.described & new.described).sum() >= _WHOLE * old.described.sum():
-        in_stock = _still_sold(old, new)
-    else:
-        in_stock = np.where(new.described, new.in_stock, old.in_stock)
+    in_stock = _still_sold(old.aligned(log.items), new)
     return replace(log, catalogue=replace(new, in_stock=in_stock), gross=None)
+
+
+def with_stock(log: EventLog, changes: Mapping[str, bool]) -> EventLog:
+    """`changes` says by id what is in stock. Items that the log lacks are passed over."""
+    assert log.catalogue is not None
+    items, in_stock = log.items.find(changes), log.catalogue.in_stock.copy()
+    in_stock[items[items >= 0]] = np.array([*changes.values()], bool)[items >= 0]
+    return replace(log, catalogue=replace(log.catalogue, in_stock=in_stock), gross=None)
+
+
+def stock_changes(old: EventLog, new: EventLog) -> dict[str, bool]:
+    """By id, what has sold out or come back. `new` has the items of `old` at their positions."""
+    if new.catalogue is None:
+        return {}
+    now = new.catalogue.in_stock[: len(old.items)]
+    changed = np.flatnonzero(now != (old.catalogue.in_stock if old.catalogue else True))
+    return {old.items.text[item]: bool(now[item]) for item in changed}
 
 
 def _still_sold(old: Catalogue, whole: Catalogue) -> Mask:

@@ -195,9 +195,7 @@ def _faults(
         "no item": item.missing,
         "no behaviour": named.missing,
     }
-    if "label" in columns:
-        faults["labelled 0"] = columns["label"].where(lambda label: label.lower() in FALSE)
-        faults["no label"] = columns["label"].missing
+    faults |= label_faults(columns)
     if {"quantity", "status", "payment", "cancelled", "returned"} & set(columns):
         target = clean_name(options.target or "buy")
         purchases = named.where(
@@ -229,6 +227,15 @@ def _faults(
     if time is not None and time.null_count():
         faults["no time"] = time.is_null().to_numpy()
     return faults
+
+
+def label_faults(columns: dict[str, Coded]) -> dict[str, Mask]:
+    if (label := columns.get("label")) is None:
+        return {}
+    return {
+        "labelled 0": label.where(lambda text: text.lower() in FALSE),
+        "no label": label.missing,
+    }
 
 
 def _as_array(time: pl.Series) -> Ints:

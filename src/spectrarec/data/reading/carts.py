@@ -38,7 +38,7 @@ def read_carts(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
                 names = [plain_name(named)] if (named := given.get(role)) else usual
                 if found := next((own[name] for name in names if name in own), None):
                     chosen[role] = found
-                elif role != USER:
+                elif role != USER or named not in (None, "none"):
                     raise InputError(f"It has no {role} column, only {listing(own.values())}.")
             table = pl.concat(each.table.load([*chosen.values()]), how="vertical_relaxed")
             table = pl.DataFrame({role: column_ids(table[name]) for role, name in chosen.items()})

@@ -229,7 +229,7 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _reason_to_skip(name: PurePath) -> str | None:
-    known = re.fullmatch(rf"[^.]*{_SUFFIXES}|.*\.\w*{_SUFFIXES[:-1]}+", name.name, re.I)
+    known = "." not in name.name or _stem(name) != name.name.lower()
     if not known or any(_NOT_EVENTS.fullmatch(part) for part in name.parts):
         return "by its name, it holds no events"
     return None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spectrarec.data.events import BEHAVIOR, ITEM, TIME, USER, EventLog
-from spectrarec.data.reading.assembly import joined, with_ratings
+from spectrarec.data.reading.assembly import joined, label_faults, with_ratings
 from spectrarec.data.reading.coding import Coded
 from spectrarec.data.reading.inputs import open_rows
 from spectrarec.data.reading.options import ReadOptions
@@ -54,6 +54,7 @@ def read_fresh(source: Any, log: EventLog, options: ReadOptions | None = None) -
         columns["behavior"] = Coded.constant(log.target, rows)
     purchases = columns["behavior"].where(lambda name: log.known_name(name) == log.target)
     behavior, faults = settle(columns, purchases, options)
+    faults |= label_faults(columns)
     keep = ~np.logical_or.reduce([columns["item"].missing, *faults.values()])
     user = identify(columns).user if "user" in columns else Coded.constant(None, rows)
     user, item, behavior = (column.take(keep) for column in (user, columns["item"], behavior))

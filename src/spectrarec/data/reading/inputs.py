@@ -81,8 +81,9 @@ def plan_inputs(
     unnamed = [
         each for each, chooser in usable if name_behaviors and not _says_what_happened(chooser)
     ]
-    # A lone order export is of purchases and returns, whatever it is called.
+    # A lone order export is of purchases and returns, unless it is named for the returns.
     lone_orders = len(usable) == 1 and usable[0][1].is_order_export
+    lone_orders = lone_orders and kind_in(usable[0][0].stem or "") != "refund"
     stems = ["" if lone_orders else each.stem or "the table" for each in unnamed]
     named = name_behaviors(stems, options) if name_behaviors else []
     names = dict(zip(map(id, unnamed), named, strict=True))

@@ -34,13 +34,6 @@ class Later(NamedTuple):
     skipped: dict[str, int]  # the events of each behaviour that the model has no place for
 
 
-class _LaterOptions(ReadOptions):
-    earlier_format: str | None = None
-
-    def likely_time_format(self) -> str | None:
-        return self.earlier_format
-
-
 def read_later(source: Any, log: EventLog, given: ReadOptions | None = None) -> Later:
     if not log.dated:
         raise InputError(
@@ -51,9 +44,8 @@ def read_later(source: Any, log: EventLog, given: ReadOptions | None = None) -> 
     if not isinstance(source, EventLog):
         chosen = {**log.reading, **(given.model_dump(exclude_defaults=True) if given else {})}
         chosen |= {} if log.timed else {"time_column": "none"}
-        earlier = {"earlier_format": chosen.pop("earlier_format", None)}
-        known = options_like(log, ReadOptions.parse(chosen)).model_dump()
-        options = _LaterOptions.parse(known | earlier)
+        chosen.pop("earlier_format", None)
+        options = options_like(log, ReadOptions.parse(chosen))
         rows = open_rows(source, options, ("user", "item"), log.columns, partial(_by_name, log))
         warn_of_losses(reading := assemble(rows, options, related=True))
         source, cancelled = reading.log, reading.cancelled
@@ -83,7 +75,7 @@ def _by_name(log: EventLog, stems: Sequence[str], options: ReadOptions) -> list[
                 f"It is not clear which of {listing(log.behaviors)} the rows of {stem!r} are. "
                 "Give them a behavior column, or name the file for one."
             )
-        return kind if kind and others else log.target
+        return kind if kind and (others or kind not in ("buy", kind_of(log.target))) else log.target
 
     return [*map(behavior, stems)]
 

@@ -44,6 +44,7 @@ def read_events(source: Any, target: str | None = None, **options: Any) -> Event
             mode=source.mode,
             rules=source.rules.then(reading.log.rules),
             simulated=source.simulated,
+            dated=source.dated and log.dated,
         )
     return require_target(read(source, ReadOptions.parse({"target": target, **options})))
 
@@ -109,6 +110,15 @@ def holds_events(path: Path) -> bool:
     return any(not {"rank", "score"} <= {*each.table.sample.columns} for each in inputs.found)
 
 
+class _OptionsOfModel(ReadOptions):
+    earlier_format: str | None = None
+
+    def likely_time_format(self) -> str | None:
+        return self.earlier_format
+
+
 def options_like(log: EventLog, options: ReadOptions | None) -> ReadOptions:
+    """With the log's rules, its target, and its order of day and month."""
     given = {} if options is None else options.model_dump(exclude_defaults=True)
-    return ReadOptions.parse(log.rules.model_dump() | given | {"target": log.target})
+    kept = {"target": log.target, "earlier_format": log.reading.get("earlier_format")}
+    return _OptionsOfModel.parse(log.rules.model_dump() | given | kept)

@@ -86,7 +86,8 @@ def finding(found: dict[str, Any], name: str, k: int, horizon: int) -> str:
     if lift is None:
         return f"{lead}; there are too few purchases to compare that with {rule}."
     if lift["verdict"] == "within noise":
-        return f"{lead}, which is about as much as {rule}."
+        span = f"from {lift['low']:.2f} to {lift['high']:.2f} times as much as"
+        return f"{lead}: {span} {rule}, which is too close to tell."
     gap = f"{abs(lift['ratio'] - 1):.0%} {'more' if lift['ratio'] > 1 else 'less'} than"
     gap = f"{lift['ratio']:.1f} times as much as" if lift["ratio"] >= 2 else gap
     return f"{lead}: {gap} {rule}."

@@ -7,10 +7,8 @@ from typing import Any
 
 import polars as pl
 
-from spectrarec.storage.atomic import write_bytes
-from spectrarec.storage.tables import require_table_path
 from spectrarec.studies.backtest.figures import RULES
-from spectrarec.studies.outputs import write_result
+from spectrarec.studies.outputs import write_page, write_result
 from spectrarec.studies.pages import render_page
 
 
@@ -63,6 +61,5 @@ class Backtest:
 
     def report(self, path: str | Path) -> None:
         """Write one page that needs no network, and names no user."""
-        require_table_path(Path(path), (".html",))
         page = render_page("backtest/report.html.jinja", **asdict(self), rules=RULES)
-        write_bytes(Path(path), page.encode())
+        write_page(page, Path(path))
