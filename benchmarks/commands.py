@@ -22,14 +22,14 @@ def main():
     train, valid = Task(given.task).known_files
     spectramb = [train, "--valid", valid, "--model", "spectramb", "--set"]
     commands = {
-        "spectramb dim=64": ([*spectramb, "dim=64"], given.seeds, True),
-        "spectramb preset=released, 2 epochs": (
+        "`spectramb`, the mean of its seeds": ([*spectramb, "dim=64"], given.seeds, True),
+        "`spectramb` with `preset=released`, two epochs": (
             [*spectramb, "preset=released", "--set", "epochs=2"],
             1,
             False,
         ),
-        "hybrid": ([train, valid], 1, False),
-        "hybrid preset=fast": ([train, valid, "--set", "preset=fast"], 1, False),
+        "`hybrid`": ([train, valid], 1, False),
+        "`hybrid` with `preset=fast`": ([train, valid, "--set", "preset=fast"], 1, False),
     }
     header("Command", "Seconds", "To the best epoch", "Per epoch", "Peak GiB", "HR@10", "NDCG@10")
     for label, (arguments, seeds, scored) in commands.items():
@@ -55,7 +55,7 @@ def main():
                 [seconds, to_best, epoch, peak, figures["hit_rate@10"], figures["ndcg@10"]]
             )
         means = np.mean(results, 0)
-        if label.startswith("hybrid"):
+        if label.startswith("`hybrid"):
             means[1:3] = np.nan
         row(
             label,

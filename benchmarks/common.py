@@ -13,11 +13,13 @@ import numpy as np
 import polars as pl
 
 import spectrarec as sr
+from spectrarec.data.changes import compact
 from spectrarec.data.histories import DAY
 from spectrarec.data.splits import cut_at, cut_last, cut_random, purchase_quantile
 
 COMMAND = [sys.executable, "-m", "spectrarec"]
 HORIZON_DAYS = {"gifts-repeat": 14, "grocery-repeat": 14, "beauty-future": 60}  # as in their tests
+_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Task:
             moment = log.newest - days * DAY if days else purchase_quantile(like_test, 0.8)
             cut = cut_at(like_test, moment).listable()
         known = (cut.visible.history.lengths > 0)[log.history.row]
-        return log.select(cut.keeps).compact(), log.select(cut.holds & known).compact()
+        return compact(log.select(cut.keeps)), compact(log.select(cut.holds & known))
 
 
 def tasks_in(folder, names=None):
@@ -90,6 +92,14 @@ def by_pairs(lists, held, users):
     pairs = held.to_frame().select(keys).unique().filter(pl.col("user_id").is_in(users))
     ranks = pairs.join(lists.filter(pl.col("rank") <= 10), on=keys)["rank"].to_numpy()
     return len(ranks) / len(pairs), float((1 / np.log2(ranks + 1)).sum() / len(pairs))
+
+
+def ndcg(lists, truth, key):
+    """NDCG@10 as a mean over the users or carts in `truth`."""
+    truth = truth.select(key, "item_id").unique().with_columns(size=pl.len().over(key))
+    found = lists.filter(pl.col("rank") <= 10).join(truth, on=[key, "item_id"])
+    ideal = _DISCOUNTS.cumsum()[np.minimum(found["size"].to_numpy(), 10) - 1]
+    return (_DISCOUNTS[found["rank"].to_numpy() - 1] / ideal).sum() / truth[key].n_unique()
 
 
 def run(command, **settings):
@@ -121,6 +131,7 @@ def fastest(work, repeats=3):
 
 
 def header(*names):
+    print()
     row(*names)
     row(*["---"] * len(names))
 

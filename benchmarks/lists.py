@@ -10,13 +10,14 @@ from threadpoolctl import threadpool_limits
 import spectrarec as sr
 from benchmarks.common import Task, fastest, header, row
 from benchmarks.peers import fit_peer
+from spectrarec.data.matrices import interactions
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", type=Path)
     log = sr.read_events(Task(parser.parse_args().task).known_files)
-    users, bought = np.arange(len(log.users)), csr_matrix(log.matrix(log.target_index))
+    users, bought = np.arange(len(log.users)), csr_matrix(interactions(log, log.target_index))
     denied = np.arange(0, len(log.items), 10)
     header("Width", "Filters", "spectrarec s", "implicit s", "Ratio")
     for dim in (64, 128):

@@ -7,7 +7,8 @@ from implicit.nearest_neighbours import BM25Recommender
 from scipy.sparse import csr_matrix
 from threadpoolctl import threadpool_limits
 
-from spectrarec.models.counting.weights import interest
+from spectrarec.data.matrices import interactions
+from spectrarec.models.similarity.weights import interest
 
 PEERS = ("implicit-als", "implicit-bm25")
 
@@ -29,7 +30,7 @@ def fit_peer(name, log, seed=0, dim=128):
 
 
 def peer_lists(model, log, k=10):
-    users, bought = np.arange(len(log.users)), csr_matrix(log.matrix(log.target_index))
+    users, bought = np.arange(len(log.users)), csr_matrix(interactions(log, log.target_index))
     if isinstance(model, BM25Recommender):
         # It scores from the very matrix that it would filter by, so purchases go afterwards.
         depth = k + min(int(np.diff(bought.indptr).max()), 300)

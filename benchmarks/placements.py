@@ -5,19 +5,10 @@ import polars as pl
 from scipy.stats import rankdata
 
 import spectrarec as sr
-from benchmarks.common import header, row, task_arguments, tasks_in
+from benchmarks.common import header, ndcg, row, task_arguments, tasks_in
 from spectrarec.data.histories import DAY
 
-_DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 _HALF_LIVES = (14, 30, 60, 120, 365)  # days; each rule gets the best of these
-
-
-def ndcg(lists, truth, key):
-    """NDCG@10 as a mean over the users or carts in `truth`."""
-    truth = truth.select(key, "item_id").unique().with_columns(size=pl.len().over(key))
-    found = lists.filter(pl.col("rank") <= 10).join(truth, on=[key, "item_id"])
-    ideal = _DISCOUNTS.cumsum()[np.minimum(found["size"].to_numpy(), 10) - 1]
-    return (_DISCOUNTS[found["rank"].to_numpy() - 1] / ideal).sum() / truth[key].n_unique()
 
 
 def carts_of(task, held, held_out):

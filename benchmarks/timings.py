@@ -21,6 +21,7 @@ import spectrarec as sr
 from benchmarks.common import COMMAND, fastest, header, row, run
 from benchmarks.peers import fit_peer, peer_lists
 from benchmarks.serving import serving
+from spectrarec.data.matrices import interactions
 from spectrarec.models.registry import MODELS, model_class
 
 
@@ -99,7 +100,7 @@ class Bench:
         hashing = fastest(lambda: [hashlib.sha256(p.read_bytes()) for p in self.saved.iterdir()])
         yield "load", fastest(lambda: sr.load(self.saved)), "checksums", hashing
 
-        bought = csr_matrix(log.matrix(log.target_index))[3]
+        bought = csr_matrix(interactions(log, log.target_index))[3]
         one = "ALS, one user", fastest(lambda: als.recommend(3, bought), 20)
         for label, asked in self.requests.items():
             yield label, fastest(lambda: model.recommend(**asked), 20), *one

@@ -7,6 +7,7 @@ import numpy as np
 
 import spectrarec as sr
 from benchmarks.common import Task, by_pairs, header, row
+from spectrarec.data.changes import compact
 
 _ABSENT_SHARE = 0.2
 
@@ -26,7 +27,7 @@ def guests(task):
     for name in ("hybrid", "spectramb"):
         figures = [by_pairs(sr.create(name).fit(log).recommend(users, at=task.at), held, users)[1]]
         for fresh in cases.values():
-            model = sr.create(name).fit(log.select(~fresh).compact())
+            model = sr.create(name).fit(compact(log.select(~fresh)))
             lists = model.recommend(users, events=log.select(fresh), at=task.at)
             figures.append(by_pairs(lists, held, users)[1])
         row(task.name, name, *(f"{figure:.4f}" for figure in figures))

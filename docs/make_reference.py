@@ -7,7 +7,7 @@ import typer
 
 from spectrarec.cli.main import app
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.models.graph.objective import GraphOptions
+from spectrarec.models.graph.options import GraphOptions
 from spectrarec.models.registry import MODELS, model_class
 from spectrarec.models.sequential.options import SequenceOptions
 from spectrarec.training.options import TrainingOptions

@@ -39,6 +39,12 @@ def quick(name, **options):
     return model
 
 
+def brief(name):
+    """For a test that needs a model to train, but not to learn."""
+    fields = model_class(name).options_type.model_fields
+    return quick(name, **{key: 1 for key in ("epochs", "pretraining_epochs") if key in fields})
+
+
 def titled(log):
     """A catalogue in which each item's title is its id."""
     return {"item_id": log.items.text, "title": log.items.text}

@@ -15,9 +15,9 @@ from spectrarec.errors import SpectrarecError as SpectrarecError
 from spectrarec.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from spectrarec.data.catalogue import Catalogue as Catalogue
     from spectrarec.data.demo_shop import demo_shop as demo_shop
     from spectrarec.data.events import EventLog as EventLog
-    from spectrarec.data.products.catalogue import Catalogue as Catalogue
     from spectrarec.data.products.reader import read_items as read_items
     from spectrarec.data.reading.reader import read_events as read_events
     from spectrarec.data.simulate import simulate_shop as simulate_shop
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "EventLog": "data.events",
     "read_events": "data.reading.reader",
-    "Catalogue": "data.products.catalogue",
+    "Catalogue": "data.catalogue",
     "read_items": "data.products.reader",
     "demo_shop": "data.demo_shop",
     "simulate_shop": "data.simulate",

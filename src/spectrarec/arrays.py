@@ -64,6 +64,11 @@ def batches_within(costs: Ints, budget: int) -> list[slice]:
     return [slice(*ends) for ends in zip(starts, [*starts[1:], len(costs)], strict=False)]
 
 
+def prefixed[Array](parts: Mapping[str, Mapping[str, Array]]) -> dict[str, Array]:
+    """All arrays, as `part.name`. `part_of` takes one part out again."""
+    return {f"{part}.{name}": a for part, arrays in parts.items() for name, a in arrays.items()}
+
+
 def part_of(arrays: Mapping[str, NDArray[Any]], prefix: str) -> dict[str, NDArray[Any]]:
     return {name.removeprefix(prefix): a for name, a in arrays.items() if name.startswith(prefix)}
 

@@ -1,8 +1,6 @@
 """The errors that a user can cause. The command line prints these without a traceback."""
 
 import importlib
-import re
-from collections.abc import Iterable
 from types import ModuleType
 
 
@@ -55,15 +53,3 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the '{extra}' extra ({error.name} is not installed). "
             f'In your copy of spectrarec, run: pip install ".[{extra}]"'
         ) from error
-
-
-def without_passwords(text: str) -> str:
-    """For what a user typed, in case it holds a database's address. A path has only one slash."""
-    return re.sub(r"(\w:/+[^:/@\s]*:)\S*(?=@)|(password=)[^&\s]*", r"\1\2***", text)
-
-
-def listing(names: Iterable[object], limit: int = 12) -> str:
-    """Quote names for a message, shortening a long list."""
-    quoted = [repr(str(name)) for name in names]
-    more = f" and {len(quoted) - limit:,} more" if len(quoted) > limit else ""
-    return (", ".join(quoted[:limit]) + more) or "none"

@@ -8,7 +8,8 @@ from typing import Any, ClassVar, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
+from spectrarec.text import quoted
 
 
 def option(default: Any, description: str, *, tune: tuple[Any, ...] = (), **limits: Any) -> Any:
@@ -96,7 +97,7 @@ class Options(BaseModel):
             name = ".".join(map(str, problem["loc"]))
             reason = problem["msg"].removeprefix("Value error, ")
             if problem["type"] == "extra_forbidden":
-                known = listing(cls.model_fields, limit=99)
+                known = quoted(cls.model_fields, limit=99)
                 reason = f"Unknown option {name!r}. The options are: {known}"
             elif name:
                 reason = f"Option {name} cannot be {problem['input']!r}: {reason}"

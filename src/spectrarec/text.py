@@ -1,4 +1,4 @@
-"""Tables as plain text."""
+"""Text for people: tables, lists of names, and addresses without their passwords."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -23,3 +23,15 @@ def format_table(header: Sequence[str], rows: Iterable[Iterable[str]], left: int
     with console.capture() as captured:
         console.print(table)
     return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def without_passwords(text: str) -> str:
+    """For what a user typed, in case it holds a database's address. A path has only one slash."""
+    return re.sub(r"(\w:/+[^:/@\s]*:)\S*(?=@)|(password=)[^&\s]*", r"\1\2***", text)
+
+
+def quoted(names: Iterable[object], limit: int = 12) -> str:
+    """Quote names for a message, shortening a long list."""
+    texts = [repr(str(name)) for name in names]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return (", ".join(texts[:limit]) + more) or "none"

@@ -16,6 +16,7 @@ from fastapi.testclient import TestClient
 import spectrarec as sr
 from spectrarec.serving.app import create_app
 from spectrarec.storage.folder import read_manifest, read_parts
+from spectrarec.storage.saved import read_log
 from tests.storage.test_formats import SAVED, files_of
 from tests.support import boutique, listed
 
@@ -200,7 +201,7 @@ def test_a_withdrawn_product_stays_out_until_the_catalogue_has_it_again(cli, fir
 @pytest.mark.parametrize("name", ["itemknn", "spectramb", "sasrec", "hybrid"])
 def test_a_format_1_folder_is_updated_and_rolled_back(cli, name):
     shutil.copytree(SAVED / name, "model")
-    old = sr.load("model").events.to_frame()
+    old = read_log(Path("model"))[1].to_frame()
     assert not cli(
         "update", "model", written(old.tail(3).with_columns(user_id=pl.lit("new")))
     ).failed

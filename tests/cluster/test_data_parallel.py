@@ -66,7 +66,8 @@ def test_a_killed_worker_is_recovered_from(cluster, split, tmp_path):
     epochs = np.array((tmp_path / "epochs-1").read_text().split(), int)
     assert np.bincount(epochs)[[1, 2, 4, 5]].tolist() == [1, 1, 1, 1]
     assert recovered.recommend().equals(unbroken.recommend())
-    assert set((tmp_path / "killed").read_text().split()) <= {"127.0.0.1", "::ffff:127.0.0.1"}
+    addresses = set((tmp_path / "killed").read_text().split())
+    assert set() < addresses <= {"127.0.0.1", "::ffff:127.0.0.1"}
 
 
 def test_a_users_mistake_comes_back_as_itself(cluster, shop, tmp_path):

@@ -14,7 +14,7 @@ from spectrarec.cluster.connection import LOCAL_ENVIRONMENT
 from spectrarec.cluster.lists import tables_from
 from spectrarec.environment import environment
 from spectrarec.errors import ClusterError, InputError
-from spectrarec.models.lists import request_for
+from spectrarec.models.tables import request_for
 from tests.cluster.conftest import exposed_sockets
 
 slow = pytest.mark.slow

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import spectrarec as sr
-from spectrarec.data.reading.coding import as_numbers
+from spectrarec.data.cells import as_numbers
+from spectrarec.data.changes import compact
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.reader import read
 from spectrarec.data.splits import cut_at
@@ -87,7 +88,7 @@ def test_order_ids_quantities_and_prices_stay_with_their_events():
         return log.to_frame().select("item_id", "order_id", "quantity", "price").rows()
 
     assert lines(log) == expected
-    early = cut_at(log, 25_000_000).visible.compact()
+    early = compact(cut_at(log, 25_000_000).visible)
     assert (lines(early), early.lines.orders.text) == (expected[::2], ["A", "B"])
     assert lines(early.extend(sr.read_events(frame[2]))) == expected
 
@@ -124,7 +125,7 @@ def test_a_devices_events_join_its_login_unless_several_share_it(tmp_path):
     own, by_device = (model.recommend(user) for user in ("ann", "laptop"))
     assert by_device.equals(own.with_columns(user_id=pl.lit("laptop")))
     assert (listed(own)[0], own["source"][0]) == ("a", "model")
-    assert "laptop" not in log.select(log.history.row != 0).compact().users.aliases
+    assert "laptop" not in compact(log.select(log.history.row != 0)).users.aliases
 
 
 def test_inspect_reports_repeats_baskets_returns_fees_and_links(cli):

@@ -117,7 +117,7 @@ def test_the_paired_test_keeps_its_nominal_rate_and_finds_a_winner():
 
     assert 0.035 < rejected(0.1) < 0.065
     assert rejected(0.2) > 0.95
-    assert paired_p_value(np.zeros(9)) == 1
+    assert paired_p_value(np.linspace(1, 2, 9)) == paired_p_value(np.zeros(99)) == 1
 
 
 def test_the_smallest_effect_is_found_four_times_in_five():

@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 import spectrarec as sr
 from spectrarec.errors import DataWarning, InputError
 from spectrarec.models.registry import MODELS, model_class
-from tests.support import TRAINED, listed, log_of, quick, untimed
+from tests.support import TRAINED, brief, listed, log_of, quick, untimed
 
 every_model = pytest.mark.parametrize("name", MODELS)
 PERSONAL = [name for name in MODELS if name not in ("popular", "trending", "buy-again")]
@@ -125,7 +125,7 @@ def test_a_log_without_times_trains_or_names_the_way_out(shop, name):
         with pytest.raises(InputError, match="--row-order"):
             quick(name).fit(untimed(shop))
     else:
-        assert quick(name).fit(untimed(shop)).recommend(k=3).height == 3 * len(shop.users)
+        assert brief(name).fit(untimed(shop)).recommend(k=3).height == 3 * len(shop.users)
 
 
 @every_model
@@ -141,7 +141,7 @@ class Interrupted(Exception):
 
 @pytest.mark.parametrize("name", TRAINED)
 def test_a_resumed_run_equals_an_unbroken_one(trained, split, name, tmp_path):
-    """Every epoch is interrupted, in every stage."""
+    """Every other epoch is interrupted, in every stage."""
     epochs = []
 
     def interrupt(epoch):
@@ -183,7 +183,7 @@ def test_other_events_are_not_resumed(shop, split, tmp_path):
 def test_validation_purchases_are_never_learned_from(split, name):
     both = pl.concat([split.train.to_frame(), split.valid.to_frame()])
     with pytest.warns(DataWarning, match="in the training events too"):
-        model = quick(name).fit(both, split.valid)
+        model = brief(name).fit(both, split.valid)
     assert model.log.fingerprint == split.train.fingerprint
 
 
@@ -207,5 +207,5 @@ def test_exported_vectors_give_the_models_scores(trained, name, tmp_path):
 @pytest.mark.parametrize("name", ["itemknn", "sasrec", "hybrid"])
 def test_a_bot_with_half_the_events_trains(shop, name):
     frame = shop.to_frame()
-    model = quick(name).fit(pl.concat([frame, frame.with_columns(user_id=pl.lit("bot"))]))
+    model = brief(name).fit(pl.concat([frame, frame.with_columns(user_id=pl.lit("bot"))]))
     assert model.recommend("bot", 5, exclude_seen="none").height == 5

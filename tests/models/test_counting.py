@@ -3,7 +3,8 @@ import pytest
 from scipy.sparse import csr_array
 
 import spectrarec as sr
-from spectrarec.models.counting.nearest import Similarities, largest
+from spectrarec.data.matrices import interactions
+from spectrarec.models.similarity.nearest import Similarities, largest
 from spectrarec.pipeline.lists import ScoredLists
 from tests.support import listed, log_of
 
@@ -31,7 +32,7 @@ def test_nextitem_follows_the_direction_of_time():
 
 
 def test_rp3beta_is_a_walk_from_item_to_user_to_item(shop):
-    edges = shop.matrix().toarray()
+    edges = interactions(shop).toarray()
     users, items = edges.sum(0), edges.sum(1, keepdims=True)
     walks = (edges / users**0.8).T @ (edges / items / users**0.3)
     np.fill_diagonal(walks, 0)

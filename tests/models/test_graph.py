@@ -9,6 +9,7 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import spectrarec as sr
+from spectrarec.data.matrices import interactions
 from spectrarec.models.graph.propagation import Graph
 from spectrarec.training.optimizer import AveragedAdam
 from spectrarec.training.sampling import UnseenSampler
@@ -29,7 +30,7 @@ def built(name, log=LOG, **options):
 
 
 def adjacency(*behaviors):
-    edges = torch.tensor(LOG.matrix(*behaviors).toarray()).double()
+    edges = torch.tensor(interactions(LOG, *behaviors).toarray()).double()
     full = torch.zeros([USERS + len(LOG.items)] * 2).double()
     full[:USERS, USERS:], full[USERS:, :USERS] = edges, edges.T
     scale = full.sum(1).clamp(min=1) ** -0.5
@@ -95,7 +96,7 @@ def test_the_paper_preset_is_equations_1_to_11():
 @pytest.mark.parametrize("unit_rows", [False, True])
 @pytest.mark.parametrize("nodes", [[1, 20], range(0, 24, 2)])
 def test_propagating_to_some_nodes_equals_taking_their_rows(unit_rows, nodes):
-    graph, nodes = Graph(LOG.matrix(), torch.device("cpu")), np.array(nodes)
+    graph, nodes = Graph(interactions(LOG), torch.device("cpu")), np.array(nodes)
     start = torch.randn(USERS + len(LOG.items), 4, dtype=torch.float64, requires_grad=True)
     some = graph.propagate(start, [1, 2, 3], unit_rows=unit_rows, nodes=nodes)
     every = graph.propagate(start, [1, 2, 3], unit_rows=unit_rows)[nodes]
@@ -261,7 +262,7 @@ def test_bcipm():
         return update * torch.tanh(net.content.weight @ torch.cat([reset * u, i, code]))
 
     rows = []
-    for user, bought in enumerate(LOG.matrix(2).toarray()):
+    for user, bought in enumerate(interactions(LOG, 2).toarray()):
         mix = 1 / max(int(bought.sum()), 1)
         liked = sum((h(user, item, 2) for item in np.flatnonzero(bought)), torch.zeros(8))
         rows.append(torch.cat([(1 - mix) * liked, mix * both[user]]))
@@ -283,7 +284,7 @@ def test_uipl():
     net, unions = model.network, [(0,), (1,), (2,), (0, 1), (0, 2), (1, 2), (0, 1, 2)]
     shared = ng(adjacency(), net.embedding, [1, 1])
     views = torch.stack([ng(adjacency(*union), shared, [1, 1]) for union in unions])
-    degrees = torch.tensor(np.array([LOG.matrix(b).sum(0) for b in BEHAVIORS])).double()
+    degrees = torch.tensor(np.array([interactions(LOG, b).sum(0) for b in BEHAVIORS])).double()
     items = sum((degrees[b] / degrees.sum(0))[:, None] * views[b, USERS:] for b in BEHAVIORS)
     mean, log_variance = net.encoder(views[:, :USERS]).chunk(2, 2)
     invariant = net.decoder(mean)
@@ -311,7 +312,7 @@ def test_uipl():
 
 
 def edges_of(*behaviors):
-    return torch.tensor(LOG.matrix(*behaviors).toarray()).double()
+    return torch.tensor(interactions(LOG, *behaviors).toarray()).double()
 
 
 def row_normalized(matrix):
@@ -348,7 +349,7 @@ def check_scores(model, scores, loss):
 
 
 def test_triples_come_from_a_users_own_edges():
-    edges = LOG.matrix(1)
+    edges = interactions(LOG, 1)
     users, positives, negatives = UnseenSampler(edges).triples(
         np.arange(USERS).repeat(50), np.random.default_rng(0)
     )
@@ -400,7 +401,11 @@ def test_pkef():
     rng, loss = np.random.default_rng(1), 0.1 * squares(net.embedding)
     for task, weight in ((2, 1), (1, 1.5)):
         for b in BEHAVIORS:
-            pairs = LOG.matrix(task) if b == task else LOG.matrix(task) > LOG.matrix(b)
+            pairs = (
+                interactions(LOG, task)
+                if b == task
+                else interactions(LOG, task) > interactions(LOG, b)
+            )
             triples = TRIPLES if b == task == 2 else UnseenSampler(pairs).triples(TRIPLES[0], rng)
             unique = 0.01 * (cascaded[b] - projected(cascaded[b], cascaded[task]))
             tables = [300 * all_scores(parallel[task] if b == task else unique)]
@@ -412,7 +417,7 @@ def test_pkef():
 def test_s_mbrec():
     model = built("s-mbrec", layers=2, contrast=0.5, similar_above=0.2, l2=0.1)
     net, dense = model.network, edges_of(0)  # the few purchases would link no two nodes
-    net.bought, net.buyers = LOG.matrix(0), LOG.matrix(0).T.tocsr()
+    net.bought, net.buyers = interactions(LOG, 0), interactions(LOG, 0).T.tocsr()
     for weight in net.parameters():
         torch.nn.init.normal_(weight, std=0.2)
     views = [lg(adjacency(b), net.embedding[:, 8 * b : 8 * b + 8], 2) for b in BEHAVIORS]
@@ -455,7 +460,7 @@ def test_mbid():
 
     loss = bpr(final[2]) / 3 + 0.1 * squares(final[2])
     for b in (0, 1):
-        triples = UnseenSampler(LOG.matrix(b)).triples(TRIPLES[0], rng)
+        triples = UnseenSampler(interactions(LOG, b)).triples(TRIPLES[0], rng)
         genuine = projected(final[b][users], target)
         hsic = (
             kernel(target) @ centring @ kernel(final[b][users] - genuine) @ centring
@@ -505,7 +510,7 @@ def test_cascading_rank():
     model = sr.create("cascading-rank", alpha=0.3, beta=0.4).fit(LOG)
     previous = None
     for behavior in BEHAVIORS:
-        graph, own = adjacency(behavior)[:USERS, USERS:], LOG.matrix(behavior).toarray()[5]
+        graph, own = adjacency(behavior)[:USERS, USERS:], interactions(LOG, behavior).toarray()[5]
         query = torch.eye(USERS).double()[5], torch.tensor(own / max(own.sum(), 1)).double()
         (x, y), previous = query, previous or query
         for _ in range(4):

@@ -5,7 +5,7 @@ import pytest
 import spectrarec as sr
 from spectrarec.errors import InputError
 from spectrarec.models.hybrid.folds import plan_folds
-from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.models.ranking.training_set import TrainingSet
 from spectrarec.models.validation import Validation
 from spectrarec.pipeline.candidates import Quota, retrieve
 from spectrarec.pipeline.lists import ItemLists

@@ -53,11 +53,13 @@ def interest_block(block, events, behaviors):
 
 
 def crossed(layer, own, other, behaviors):
-    told = torch.stack([mapped(layer.tell, *each) for each in zip(own, behaviors, strict=True)])
+    told = torch.stack(
+        [mapped(layer.key_value, *each) for each in zip(own, behaviors, strict=True)]
+    )
     keys, values = told.view(len(own), 2, 2, -1).unbind(1)
     rows = []
     for t, b in enumerate(behaviors):
-        query = mapped(layer.ask, other[t], b).view(2, -1)
+        query = mapped(layer.query, other[t], b).view(2, -1)
         heads = [(keys[: t + 1, h] @ query[h] / 2).softmax(0) @ values[: t + 1, h] for h in (0, 1)]
         rows.append(updated(layer.update, own[t], torch.cat(heads), b))
     return torch.stack(rows)

@@ -85,7 +85,7 @@ def test_a_cart_is_completed_from_orders(stocked, name):
         assert not {f"lamp-{number}", "tea-13"} & {*listed(lists)}
 
 
-def test_no_best_seller_comes_first_for_most_carts(monkeypatch):
+def test_no_best_seller_comes_first_for_most_carts():
     """A bag is in two orders in five, and each item's partner in a few less."""
     rng, rows = np.random.default_rng(0), []
     for order in range(18_000):
@@ -93,13 +93,14 @@ def test_no_best_seller_comes_first_for_most_carts(monkeypatch):
         items = [f"a{item}", *[f"b{item}"] * (rng.random() < 0.3), *["bag"] * (rng.random() < 0.4)]
         rows += [(f"u{order % 300}", each, order / 120) for each in items]
 
+    model = quick("hybrid", epochs=10).fit(on_days(rows), horizon="14d")
+
     def share_of_the_bag():
-        model = quick("hybrid", epochs=10).fit(on_days(rows), horizon="14d")
         carts = {"cart_id": [*range(40)], "item_id": [f"{x}{n}" for x in "ab" for n in range(20)]}
         return listed(model.together(carts=carts, k=1)).count("bag") / 40
 
     held_back = share_of_the_bag()
-    monkeypatch.setattr("spectrarec.models.together.trainer._MOST_FIRSTS", 1)
+    model.cart_model.penalties[:] = 0
     assert held_back < 1 / 3 < share_of_the_bag()
 
 

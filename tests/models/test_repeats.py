@@ -59,9 +59,12 @@ def test_the_commands_follow_the_choice_and_say_it(cli):
     train = ("train", "log.csv", "--model", "buy-again", "--out")
     assert "People rebuy here" in cli(*train, "found").out
     assert "left out" in cli(*train, "told", "--exclude-seen", "buy").out
-    assert "popular-fallback" not in cli("recommend", "found", "-k", 1).out
-    assert "model" not in cli("recommend", "told", "-k", 1).out
-    assert "model" in cli("recommend", "told", "-k", 1, "--exclude-seen", "none").out
+
+    def sources(*arguments):
+        return {row["source"] for row in cli("recommend", *arguments, "-k", 1, "--json").json}
+
+    assert sources("found") == sources("told", "--exclude-seen", "none") == {"model"}
+    assert sources("told") == {"popular-fallback"}
     for command in (
         ("compare", "log.csv", "--model", "buy-again"),
         ("tune", "log.csv", "--model", "buy-again", "--trials", 1),

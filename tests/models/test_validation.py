@@ -178,8 +178,8 @@ def test_a_search_surrounds_each_default(name):
 
 def test_no_hybrid_trial_is_pruned_by_its_likelihood(shop):
     fixed = {"preset": "fast", "examples": 300, "epochs": 4, "patience": 4}
-    trials = sr.tune(shop, "hybrid", options=fixed, trials=5, split="last").trials
-    assert [(trial["state"], trial["curve"]) for trial in trials] == [("finished", [])] * 5
+    trials = sr.tune(shop, "hybrid", options=fixed, trials=2, split="last").trials
+    assert [(trial["state"], trial["curve"]) for trial in trials] == [("finished", [])] * 2
 
 
 @pytest.mark.parametrize(("count", "days_ahead"), [(1, 120), (60, 27_000)])

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 import spectrarec as sr
-from spectrarec.models.hybrid.network import RankerNetwork
-from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.models.ranking.network import RankerNetwork
+from spectrarec.models.ranking.training_set import TrainingSet
 from spectrarec.models.saved_vectors import SavedVectors
 from spectrarec.pipeline.features import compute_features, feature_names
 from spectrarec.pipeline.lists import ItemLists

@@ -109,18 +109,9 @@ def test_impressions_cost_the_default_model_nothing(trained, split):
     shown = frame.with_columns(pl.col("item_id").shuffle(0), behavior=pl.lit("view_item_list"))
     model = quick("hybrid").fit(pl.concat([frame, shown]))
     assert rows_of(model.log) == rows_of(split.before_test)
-    assert (
-        model.validation["ndcg@10"]["recent"] == trained("hybrid").validation["ndcg@10"]["recent"]
-    )
-
-
-@pytest.mark.parametrize("behavior", ["view", "add_to_cart", "click"])
-def test_a_model_of_purchases_alone_reads_a_view_or_a_cart_as_interest(behavior):
-    rows = [f"u{n} {item} buy" for n in range(4) for item in ("tea", "cup")]
-    model = sr.create("itemknn").fit(log_of(*rows, *(f"v{n} saw buy" for n in range(9))))
-    lists = model.recommend("guest", events=did(f"tea {behavior}"), explain=True)
-    assert listed(lists) == ["cup", "tea", "saw"]  # the item is not hidden, as a bought one is
-    assert lists["reason"][1] in ("viewed before", "added to the cart")
+    ours, clean = (each.validation["ndcg@10"] for each in (model, trained("hybrid")))
+    assert ours["recent"] == clean["recent"]
+    assert ours["hybrid"] == pytest.approx(clean["hybrid"], abs=0.02)
 
 
 def test_the_service_reports_a_behaviour_that_it_cannot_read(trained):

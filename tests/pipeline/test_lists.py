@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import spectrarec as sr
+from spectrarec.data.matrices import interactions
 from spectrarec.errors import DataWarning, InputError, NumericalError
 from spectrarec.pipeline.answer import answer
 from spectrarec.pipeline.lists import ScoredLists
@@ -121,7 +122,7 @@ def test_top_k_equals_a_full_sort(seed, items, k, levels, allowed_share, kind):
     scores = rng.integers(levels, size=(len(log.users), len(log.items))) - levels // 2
     allowed = rng.random(len(log.items)) < allowed_share
     lists = kind(log, scores).recommend(k=k, allow=log.items.ids.filter(allowed))
-    bought = log.matrix(log.target_index).toarray() > 0
+    bought = interactions(log, log.target_index).toarray() > 0
     for row, user in enumerate(log.users.ids):
         best = [
             i for i in np.argsort(-scores[row], kind="stable") if allowed[i] and not bought[row, i]

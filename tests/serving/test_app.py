@@ -29,6 +29,12 @@ def serve(tmp_path):
     return start
 
 
+@pytest.fixture(scope="module")
+def unchanging(trained, tmp_path_factory):
+    trained("popular").save(folder := tmp_path_factory.mktemp("model"))
+    return TestClient(create_app(folder))
+
+
 def ids(answer):
     answer = answer if isinstance(answer, dict) else answer.raise_for_status().json()
     return [row["item_id"] for row in answer["items"]]
@@ -138,15 +144,19 @@ def test_odd_ids_work_in_a_url(serve):
         ("{", 422, "body"),
     ],
 )
-def test_a_bad_request_names_its_field(serve, trained, body, status, field):
-    answer = serve(trained("popular")).post(
+def test_a_bad_request_names_its_field(unchanging, body, status, field):
+    answer = unchanging.post(
         "/v1/recommend", content=body, headers={"content-type": "application/json"}
     )
     assert (answer.status_code, answer.json()["field"]) == (status, field)
 
 
-def test_the_key_guards_all_but_health(serve, trained):
+def test_the_key_guards_every_route_that_tells_of_the_shop(serve, trained):
     client = serve(trained("popular"), api_key="secret")
+    routes = client.get("/openapi.json").json()["paths"]
+    guarded = [(method, path) for path in routes for method in routes[path] if "/v1/" in path]
+    assert {method for method, _ in guarded} == {"get", "post"}
+    assert {client.request(*route).status_code for route in guarded} == {401}
     for path in ("/v1/model", "/v1/users/user-1/recommendations", "/metrics"):
         assert client.get(path).status_code == 401
         assert client.get(path, headers={"Authorization": "Bearer secre"}).status_code == 401

@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 import spectrarec as sr
 from spectrarec.errors import DataWarning, ModelFolderError
 from spectrarec.storage.folder import read_manifest
-from spectrarec.storage.tables import write_table
+from spectrarec.storage.tables import write_file
 
 
 @pytest.fixture
@@ -87,7 +87,7 @@ def test_a_full_disk_leaves_the_earlier_output(folder, tmp_path, suffix):
 def test_csv_keeps_formulas_as_text_and_other_ids_as_they_are(tmp_path):
     table = pl.DataFrame({"item_id": ["=1+1", "@sum", "+cmd|x", "-Xk3", "-5", "a=b"]})
     with pytest.warns(DataWarning, match="formulas"):
-        write_table(table, tmp_path / "out.csv")
+        write_file(table, tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().split()[1:] == [
         "'=1+1",
         "'@sum",
@@ -96,7 +96,7 @@ def test_csv_keeps_formulas_as_text_and_other_ids_as_they_are(tmp_path):
         "-5",
         "a=b",
     ]
-    write_table(table, tmp_path / "out.parquet")
+    write_file(table, tmp_path / "out.parquet")
     assert pl.read_parquet(tmp_path / "out.parquet").equals(table)
 
 

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 import spectrarec as sr
 from spectrarec.errors import ModelFolderError
-from spectrarec.models import lists
+from spectrarec.models import tables
 from spectrarec.serving import sharing
 from spectrarec.storage import folder
 from spectrarec.storage.mapped import MappedFile, arrays_in, chunks_of, safetensors_of
@@ -81,7 +81,7 @@ def test_lists_written_in_parts_equal_those_written_at_once(cli, saved, monkeypa
         return pl.read_parquet(path) if suffix == "parquet" else path.read_text()
 
     whole = written(f"whole.{suffix}")
-    monkeypatch.setattr(lists, "_ENTRIES_PER_PART", 700)
+    monkeypatch.setattr(tables, "_ENTRIES_PER_PART", 700)
     parts = written(f"parts.{suffix}")
     assert parts.equals(whole) if suffix == "parquet" else parts == whole
     assert len([*saved.parent.iterdir()]) == 3

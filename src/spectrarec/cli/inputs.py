@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from spectrarec.cli.output import tell
 from spectrarec.cli.sources import Sources
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
+from spectrarec.text import quoted
 
 if TYPE_CHECKING:
     from spectrarec.data.events import EventLog
@@ -35,9 +36,7 @@ def read_log(sources: Sources, result: Reading | None = None) -> EventLog:
     if dropped := ", ".join(f"{count:,} {why}" for why, count in result.dropped.items()):
         tell(f"Note: rows left out: {dropped}.")
     if result.fees:
-        tell(
-            f"Note: {listing(result.fees)} seem to be postage or fees. --drop-item leaves one out."
-        )
+        tell(f"Note: {quoted(result.fees)} seem to be postage or fees. --drop-item leaves one out.")
     for note in result.notes:
         tell(f"Note: {note}.")
     if strays := stray_times(log):

@@ -7,7 +7,7 @@ from spectrarec.cli.inputs import catalogue_text
 from spectrarec.cli.output import print_json, print_table
 from spectrarec.cli.params import AsJson
 from spectrarec.cli.sources import Sources, with_sources
-from spectrarec.errors import listing
+from spectrarec.text import quoted
 
 _COUNTS_AS = {"negative": " (counts against the item)", "impression": " (not a touch)"}
 
@@ -76,5 +76,5 @@ def _about_orders(found: dict[str, Any]) -> Iterator[str]:
     if fees := found["fees"]:
         yield (
             f"Postage, discounts and fees: {sum(fees.values()):,} rows seem to be these, of the "
-            f"items {listing(fees)}. They are kept as items; leave each out with --drop-item."
+            f"items {quoted(fees)}. They are kept as items; leave each out with --drop-item."
         )

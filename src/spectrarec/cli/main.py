@@ -24,7 +24,8 @@ from spectrarec.cli import (
     train,
 )
 from spectrarec.cli.output import tell
-from spectrarec.errors import DataWarning, SpectrarecError, without_passwords
+from spectrarec.errors import DataWarning, SpectrarecError
+from spectrarec.text import without_passwords
 from spectrarec.version import __version__
 
 _TAKE_SEVERAL = ("--user", "--item", "--exclude-seen")

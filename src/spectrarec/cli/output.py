@@ -38,7 +38,7 @@ def deliver(parts: Iterable[pl.DataFrame], out: Path | None, as_json: bool) -> N
     from spectrarec.storage import tables
 
     if out is not None:
-        tell(f"Wrote {tables.write_table(parts, out):,} rows to {out}.")
+        tell(f"Wrote {tables.write_file(parts, out):,} rows to {out}.")
         return
     parts = iter(parts)
     first = next(parts)

@@ -37,7 +37,7 @@ def recommend(
     ray_address: params.RayAddress = None,
 ) -> None:
     """List the items that each user will buy next."""
-    from spectrarec.models.lists import list_tables, request_for
+    from spectrarec.models.tables import list_tables, request_for
 
     if user and users:
         raise InputError("Give --user or --users, not both.")

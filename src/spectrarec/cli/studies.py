@@ -13,8 +13,8 @@ from spectrarec.cli.inputs import read_log, read_part
 from spectrarec.cli.output import print_json, print_table, require_apart, tell
 from spectrarec.cli.reports import check_reports, write_reports
 from spectrarec.cli.sources import Sources, with_sources
-from spectrarec.errors import without_passwords
 from spectrarec.studies.catalog import STUDIES
+from spectrarec.text import without_passwords
 
 if TYPE_CHECKING:
     from spectrarec.studies.results import Results

@@ -7,8 +7,8 @@ import polars as pl
 
 from spectrarec.cluster.connection import Cluster
 from spectrarec.models.base import Recommender
-from spectrarec.models.lists import in_parts, list_table
 from spectrarec.models.registry import model_class
+from spectrarec.models.tables import in_parts, list_table
 from spectrarec.pipeline.answer import Answer, answer
 from spectrarec.pipeline.request import Request
 from spectrarec.storage.sharing import packed, unpacked

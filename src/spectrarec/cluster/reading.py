@@ -25,7 +25,7 @@ from spectrarec.data.forgotten import Forgotten
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.reading.assembly import Reading, assemble
 from spectrarec.data.reading.coding import exact_ids
-from spectrarec.data.reading.columns import STAND_INS
+from spectrarec.data.reading.columns import ANONYMOUS_ROLES
 from spectrarec.data.reading.files import naming
 from spectrarec.data.reading.inputs import Opened, Planned, plan_inputs
 from spectrarec.data.reading.options import ReadOptions
@@ -54,7 +54,7 @@ def read_sharded(
         raise NotDivisibleError("the order of the rows is their time")
     if not {each.name for each in planned} <= {str(p) for p in inputs.files if p.is_file()}:
         raise NotDivisibleError("an archive, a workbook or a pipe is among the inputs")
-    if any(role in each.chosen for each in planned for role in STAND_INS):
+    if any(role in each.chosen for each in planned for role in ANONYMOUS_ROLES):
         raise NotDivisibleError("anonymous ids link the rows of different users")
     size = sum(path.stat().st_size for path in inputs.files)
     count = workers.shards or max(size // _BYTES_PER_PART, workers.cluster.workers)

@@ -8,8 +8,9 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
 from spectrarec.options import Options, option
+from spectrarec.text import quoted
 
 # The names that are understood, by kind. Names of one kind are still never merged.
 _NAMES = {
@@ -113,5 +114,5 @@ def require_behaviors(wanted: Sequence[str], known: Sequence[str], role: str) ->
     unknown = [name for name in wanted if name not in known]
     if unknown:
         raise InputError(
-            f"{role} names {listing(unknown)}, but the behaviours are {listing(known, 30)}."
+            f"{role} names {quoted(unknown)}, but the behaviours are {quoted(known, 30)}."
         )

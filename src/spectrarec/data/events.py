@@ -1,34 +1,28 @@
 """The event log: what every split, model and metric starts from."""
 
-from __future__ import annotations  # `inspect.signature` would look for SciPy's names
-
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import polars as pl
 
-from spectrarec.arrays import Floats, Ints, Mask, distinct, offsets_of, ranges
+from spectrarec.arrays import Floats, Ints, Mask, ranges
 from spectrarec.data import counts
 from spectrarec.data.behaviors import BehaviorRules, clean_name, kind_of, require_behaviors
+from spectrarec.data.catalogue import Catalogue
 from spectrarec.data.feedback import Feedback, feedback_of, rejections
-from spectrarec.data.histories import HOUR, Histories
-from spectrarec.data.ids import UNKNOWN, Vocabulary
+from spectrarec.data.histories import HOUR, LATEST, Histories
+from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines, merged_lines, returned_purchases
-from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.repeats import Repeats, repeats_in
-from spectrarec.data.shards import NEVER, Shop, Workers, by_shard, net_events, summed
+from spectrarec.data.shards import Population, Workers, by_shard, net_events
 from spectrarec.errors import InputError
 from spectrarec.jit import item_marks
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
 USER, ITEM, BEHAVIOR, TIME = "user_id", "item_id", "behavior", "timestamp"
-_NEAREST_KIND: dict[str | None, str] = {"click": "view", "wishlist": "cart"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +44,7 @@ class EventLog:
     exclude_seen: tuple[str, ...] | None = None  # what lists leave out; see `excluding`
     catalogue: Catalogue | None = None  # with a row for each of `items`
     gross: EventLog | None = None  # the log whose `net` this is, if they differ
-    shop: Shop | None = None  # if this is a sample of users: what its statistics are of
+    shop: Population | None = None  # if this is a sample of users: what its statistics are of
     workers: Workers | None = None  # who counts its shards, if not this process
 
     def __len__(self) -> int:
@@ -167,7 +161,7 @@ class EventLog:
             history, lines = self.workers.joined(parts, (self.lines or NO_LINES).orders)
             return replace(self, history=history, lines=lines, gross=self)
         keep, shop = self.of_interest(), self.shop
-        shop = shop and Shop(replace(shop.view, net=True), shop.positions[keep])
+        shop = shop and Population(replace(shop.view, net=True), shop.positions[keep])
         return replace(self.select(keep), gross=self, shop=shop)
 
     def remember_net(self, history: Histories, lines: OrderLines | None) -> None:
@@ -183,22 +177,6 @@ class EventLog:
         """What this log calls a behaviour that is named as here or as in its file."""
         cleaned = clean_name(name)
         return cleaned if cleaned in self.behaviors else self.rules.apply(cleaned)
-
-    def position_of(self, name: str) -> int:
-        """In `feedback.names`: that of the name, or else of a behaviour of its kind; or UNKNOWN."""
-        known, feedback = name if name in self.behaviors else self.known_name(name), self.feedback
-        if known in feedback.names:
-            return feedback.names.index(known)
-        kind = known and kind_of(known)
-        if kind == "buy" and kind_of(self.target) not in ("buy", None):
-            return UNKNOWN
-        same = (k for k in (kind, _NEAREST_KIND.get(kind)) if k and k in feedback.kinds)
-        return next(map(feedback.kinds.index, same), UNKNOWN)
-
-    def is_news(self, name: str) -> bool:
-        """It is no news that an impression, or what is to be dropped, counts for nothing."""
-        known = self.known_name(name)
-        return known is not None and kind_of(known) != "impression"
 
     @cached_property
     def is_target(self) -> Mask:
@@ -264,28 +242,12 @@ class EventLog:
         """The items, by what sells now."""
         return np.argsort(-self.recent_popularity, kind="stable").astype(np.int32)
 
-    def matrix(self, *behaviors: int) -> csr_array:
-        """Users by items: 1 where the pair has any of the behaviours, or any at all."""
-        from scipy.sparse import csr_array
-
-        keep = np.isin(self.history.behavior, behaviors) if behaviors else slice(None)
-        user, item = np.divmod(distinct(self.pair_keys(keep)), len(self.items))
-        offsets = offsets_of(np.bincount(user, minlength=len(self.users)))
-        return csr_array(
-            (np.ones(len(item), np.float32), item.astype(np.int32), offsets.astype(np.int32)),
-            shape=(len(self.users), len(self.items)),
-        )
-
-    def matrices(self) -> list[csr_array]:
-        """The `matrix` of each behaviour."""
-        return [*map(self.matrix, range(len(self.behaviors)))]
-
     def select(self, keep: Mask) -> Self:
         """Some of the events. Users and items keep their positions."""
         lines = self.lines and self.lines.select(keep)
         return replace(self, history=self.history.select(keep), lines=lines, gross=None, shop=None)
 
-    def seen(self, keep: Mask, before: int = NEVER) -> Self:
+    def seen(self, keep: Mask, before: int = LATEST) -> Self:
         """`select`, for a model to learn from. A sample's shop ends `before` a moment too."""
         shop = self.shop and self.shop.hiding(~keep, self.history.time, before)
         return replace(self.select(keep), shop=shop)
@@ -342,40 +304,10 @@ class EventLog:
             catalogue=self.catalogue and self.catalogue.aligned(items),
         )
 
-    def with_catalogue(self, catalogue: Catalogue) -> Self:
-        """The items that only the catalogue has are appended, so that they can be listed."""
-        wanted, dropped = catalogue.described.copy(), catalogue.ids.find(self.rules.drop_item)
-        wanted[dropped[dropped >= 0]] = False
-        items = self.items.extend(catalogue.ids.select(np.flatnonzero(wanted)))
-        mode = self.mode & catalogue.mode
-        return replace(self, items=items, catalogue=catalogue.aligned(items), mode=mode, gross=None)
-
     @property
     def item_names(self) -> list[str]:
         """What a sentence calls each item."""
         return self.items.text if self.catalogue is None else self.catalogue.titles
-
-    def compact(self) -> Self:
-        """The same events, without users and items that have none. The catalogue's items stay."""
-        active = self.history.lengths > 0
-        touched = (self.item_events > 0) | (self.catalogue.described if self.catalogue else False)
-        lines = self.lines
-        if lines and lines.orders is not None:
-            lines = lines.of_orders(summed(self, _used_orders, len(lines.orders)))
-        if active.all() and touched.all():
-            return self if lines is self.lines else replace(self, lines=lines)
-        position = np.cumsum(touched, dtype=np.int32) - 1
-        history = replace(
-            self.history,
-            offsets=offsets_of(self.history.lengths[active]),
-            item=position[self.history.item],
-        )
-        users = self.users.select(np.flatnonzero(active))
-        items = self.items.select(np.flatnonzero(touched))
-        catalogue = self.catalogue and self.catalogue.aligned(items)
-        return replace(
-            self, users=users, items=items, history=history, lines=lines, catalogue=catalogue
-        )
 
     def to_frame(self) -> pl.DataFrame:
         """The events as a table that `read_events` reads back."""
@@ -397,10 +329,6 @@ class EventLog:
         if self.catalogue is not None:
             digest.update(self.catalogue.fingerprint.encode())
         return digest.hexdigest()[:16]
-
-
-def _used_orders(shard: EventLog, orders: int) -> Mask:
-    return (shard.lines or NO_LINES).used_orders(orders)
 
 
 def _digest_of_events(shard: EventLog) -> bytes:

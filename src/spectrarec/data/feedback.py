@@ -7,13 +7,12 @@ import numpy as np
 
 from spectrarec.arrays import Ints, Mask
 from spectrarec.data.behaviors import kind_of
-from spectrarec.data.histories import Events
+from spectrarec.data.histories import EARLIEST, Events
 from spectrarec.jit import compiled
 
 _NEGATIVE = ("dislike", "refund", "removal")
 # A fresh event of one of these kinds is understood even by a model whose log had none.
 _ALWAYS_UNDERSTOOD = ("view", "cart", *_NEGATIVE)
-_NEVER = -(2**63)
 
 
 class Feedback(NamedTuple):
@@ -65,7 +64,7 @@ def rejections(
                 marks[events.item[e]] = lines
         if not lines:
             continue
-        touched, bought = np.full(lines + 1, _NEVER), np.full(lines + 1, _NEVER)
+        touched, bought = np.full(lines + 1, EARLIEST), np.full(lines + 1, EARLIEST)
         for e in range(first, last):
             if interest[events.behavior[e]]:
                 touched[marks[events.item[e]]] = events.time[e]

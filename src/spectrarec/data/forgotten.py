@@ -11,8 +11,7 @@ import numpy as np
 
 from spectrarec.arrays import Ints, Mask, ranges
 from spectrarec.data.events import EventLog
-
-_NEVER = -(2**63)
+from spectrarec.data.histories import EARLIEST
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class Forgotten:
         logins = {*map(str, log.users.take(rows))}
         aliases = (alias for alias, login in log.users.aliases.items() if login in logins)
         # All that they did before they asked, also what the model has not been given yet.
-        until = int(log.history.last_times(rows, _NEVER).max(initial=time.time_ns() // 1000))
+        until = int(log.history.last_times(rows, EARLIEST).max(initial=time.time_ns() // 1000))
         salt = next(iter(self.hashes), None) or secrets.token_hex(16)
         new = dict.fromkeys(sorted(_hashed(salt, {*ids, *logins, *aliases})), until)
         return self | type(self)({salt: new})
@@ -46,13 +45,17 @@ class Forgotten:
         until, aliases = self._until(log.users.text), log.users.aliases
         logins = log.users.find(aliases.values())
         np.maximum.at(until, logins[logins >= 0], self._until([*aliases])[logins >= 0])
-        history, rows, marks = log.history, np.flatnonzero(until > _NEVER), np.zeros(len(log), bool)
+        history, rows, marks = (
+            log.history,
+            np.flatnonzero(until > EARLIEST),
+            np.zeros(len(log), bool),
+        )
         events = ranges(history.offsets[rows], history.lengths[rows])
         marks[events] = history.time[events] <= np.repeat(until[rows], history.lengths[rows])
         return marks
 
     def _until(self, ids: list[str]) -> Ints:
-        times = [[own.get(k, _NEVER) for k in _hashed(s, ids)] for s, own in self.hashes.items()]
+        times = [[own.get(k, EARLIEST) for k in _hashed(s, ids)] for s, own in self.hashes.items()]
         latest: Ints = np.array(times, np.int64).max(0)
         return latest
 

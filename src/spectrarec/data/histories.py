@@ -11,6 +11,7 @@ from spectrarec.arrays import Ints, Mask, offsets_of, rows_of, run_starts
 from spectrarec.jit import compiled, prefetch
 from spectrarec.threads import parallel_map, thread_count
 
+EARLIEST, LATEST = -(2**63), 2**63 - 1  # before and after every time
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 HOUR = 3600 * SECOND
 DAY = 24 * HOUR

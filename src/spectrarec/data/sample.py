@@ -9,7 +9,7 @@ from spectrarec.arrays import Ints, Mask, ranges
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.lines import OrderLines
-from spectrarec.data.shards import Shop, View, by_shard, on_workers, shard_users
+from spectrarec.data.shards import Population, View, by_shard, on_workers, shard_users
 
 _PURCHASE_SHARE = 0.06  # of the events wanted: where few visitors buy, more buyers are drawn
 
@@ -39,7 +39,7 @@ class Sample(NamedTuple):
             history=Histories.stack([part.history for part in parts]),
             lines=log.lines and OrderLines(log.lines.orders, _joined_lines(parts)),
             workers=None,
-            shop=Shop(View(log), ranges(history.offsets[users], history.lengths[users])),
+            shop=Population(View(log), ranges(history.offsets[users], history.lengths[users])),
         )
         return Sample(sample, even[users])
 

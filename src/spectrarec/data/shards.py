@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Self
 import numpy as np
 
 from spectrarec.arrays import Ints, Mask
-from spectrarec.data.histories import Histories
+from spectrarec.data.histories import LATEST, Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import OrderLines
 
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
 
 
 EVENTS_PER_SHARD = 12_000_000  # on one machine, where it bounds the memory that counting takes
-NEVER = np.iinfo(np.int64).max
 
 
 class Workers(Protocol):
@@ -49,7 +48,7 @@ class View:
     """A log's events before one moment, less some hidden ones. It copies none until it is read."""
 
     log: EventLog
-    before: int = NEVER
+    before: int = LATEST
     hidden: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # positions, ascending
     net: bool = False
 
@@ -69,7 +68,7 @@ class View:
 
     def read(self) -> EventLog:
         log = self.log
-        if self.before != NEVER or len(self.hidden):
+        if self.before != LATEST or len(self.hidden):
             keep = log.history.time < self.before
             keep[self.hidden] = False
             log = log.select(keep)
@@ -77,7 +76,7 @@ class View:
 
 
 @dataclass(frozen=True, eq=False)
-class Shop:
+class Population:
     """What a sample of users stands for. Its statistics are those of `view`, of all users."""
 
     view: View

@@ -1,4 +1,4 @@
-"""A simulated shop, for the demo, the tests and the benchmarks at scale."""
+"""A simulated shop, for the tests and the benchmarks at scale."""
 
 from dataclasses import replace
 

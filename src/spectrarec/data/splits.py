@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from spectrarec.arrays import Ints, Mask, distinct, locate, run_starts
+from spectrarec.data.changes import compact
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import DAY, SECOND
+from spectrarec.data.histories import DAY, LATEST, SECOND
 from spectrarec.data.reading.reader import read_events
-from spectrarec.data.shards import NEVER
 from spectrarec.errors import InputError
 
 
@@ -41,7 +41,7 @@ class Cut:
     log: EventLog
     keeps: Mask
     holds: Mask
-    before: int = NEVER  # a moment from which nobody's events are kept
+    before: int = LATEST  # a moment from which nobody's events are kept
 
     @cached_property
     def visible(self) -> EventLog:
@@ -172,17 +172,17 @@ def cut_last(
     held = held[~log.returned[held]]
     held = held[history.time[held] - gap > history.time[history.offsets[history.row[held]]]]
     last = held[run_starts(history.row[held][::-1])[::-1]]
-    moment = np.full(len(history), NEVER)
+    moment = np.full(len(history), LATEST)
     moment[history.row[last]] = history.time[last]
     if users is not None:
-        moment[~users] = NEVER
+        moment[~users] = LATEST
     later = history.time >= moment[history.row]
     return Cut(log, history.time < moment[history.row] - gap, later & _marks(log, held))
 
 
 def cut_from(log: EventLog, held: Mask) -> Cut:
     """Hold out each user's events from the first of theirs that is marked."""
-    history, moment = log.history, np.full(len(log.users), NEVER)
+    history, moment = log.history, np.full(len(log.users), LATEST)
     np.minimum.at(moment, history.row[held], history.time[held])
     return Cut(log, history.time < moment[history.row], held)
 
@@ -261,7 +261,7 @@ def _split(first: Cut, last: Cut) -> Split:
             "to hold some out and keep some to learn from. Another kind of split may work."
         )
     parts = (first.visible, first.held_out, last.held_out, last.visible)
-    return Split(*(part.compact() for part in parts))
+    return Split(*(compact(part) for part in parts))
 
 
 def _require_time(log: EventLog, split: str) -> None:

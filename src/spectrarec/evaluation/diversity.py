@@ -6,6 +6,7 @@ from scipy.sparse import csr_array
 from spectrarec.arrays import Floats, Ints, rows_of
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
+from spectrarec.data.matrices import interactions
 from spectrarec.data.pairs import Pairs
 
 _SAMPLED_USERS = 500
@@ -40,7 +41,7 @@ def diversity(log: EventLog, row: Ints, item: Ints, history: Histories) -> dict[
 
 
 def _unit_items(log: EventLog) -> csr_array:
-    items = log.matrix().T.tocsr()
+    items = interactions(log).T.tocsr()
     users = np.diff(items.indptr)
     items.data = 1 / np.sqrt(users[rows_of(users)])
     return items

@@ -4,7 +4,7 @@ from typing import Final
 
 from spectrarec.arrays import Mask
 from spectrarec.data.events import EventLog
-from spectrarec.errors import listing
+from spectrarec.text import quoted
 
 COMING_DAYS: Final = "coming_days"  # one moment cuts the whole log
 LIVE: Final = "live"  # each user is asked about just before a purchase
@@ -23,7 +23,7 @@ def protocol_text(protocol: str) -> str:
 
 def exclusion_text(log: EventLog, excluded: Mask) -> str:
     """What the lists leave out. `excluded` is [feedback.names]."""
-    names = listing(name for name, out in zip(log.behaviors, excluded, strict=False) if out)
+    names = quoted(name for name, out in zip(log.behaviors, excluded, strict=False) if out)
     if excluded[log.target_index]:
         return f"They leave out a user's items with {names}."
     return "Repeat purchases count" + (

@@ -12,8 +12,8 @@ from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
-from spectrarec.models.counting.nearest import cosine_neighbors
-from spectrarec.models.similar import Substitutes
+from spectrarec.models.similarity.nearest import cosine_neighbors
+from spectrarec.models.similarity.substitutes import Substitutes
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
@@ -158,3 +158,11 @@ class Model[Config: Options](ABC):
         else:
             out[0] = scores[candidates.row, candidates.item]
         np.arcsinh(1000 * out, out=out)
+
+
+def first_reasons(
+    sources: Sequence[Model[Any]], context: Context, lists: ItemLists
+) -> list[str | None]:
+    """For each entry, the reason of the first source that has one."""
+    said = zip(*(source.reasons(context, lists) for source in sources), strict=True)
+    return [next(filter(None, reasons), None) for reasons in said]

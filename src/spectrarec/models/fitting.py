@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 from typing import Any
 
+from spectrarec.data.changes import compact
 from spectrarec.data.events import EventLog
 from spectrarec.data.splits import cut_from, shared_purchases
 from spectrarec.errors import DataWarning, InputError
@@ -24,7 +25,7 @@ def training_data(log: EventLog, valid: EventLog | None) -> tuple[EventLog, Held
             stacklevel=3,
         )
         log = cut_from(log, shared).visible if log.timed else log.select(~shared)
-    log = log.compact()
+    log = compact(log)
     if not log.net.buyers.any():
         raise InputError(f"There are no {log.target!r} events to learn from.")
     if valid is None:

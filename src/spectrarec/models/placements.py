@@ -8,7 +8,7 @@ import polars as pl
 
 from spectrarec.data.horizon import horizon_for
 from spectrarec.errors import InputError
-from spectrarec.models import lists
+from spectrarec.models import tables
 from spectrarec.models.contract import Model
 from spectrarec.options import Options
 from spectrarec.pipeline.answer import answer
@@ -86,7 +86,7 @@ class Placements[Config: Options](Model[Config]):
             A table of user_id, item_id, score, rank and source.
         """
         shown = shown_columns(self.log, show)
-        ids, request = lists.request_for(
+        ids, request = tables.request_for(
             self.log,
             users,
             k,
@@ -116,7 +116,7 @@ class Placements[Config: Options](Model[Config]):
         Returns:
             A table of item_id, similar_item_id, score and rank.
         """
-        return lists.similar_table(self, items, k, **lists.checked("similar", options, Filters))
+        return tables.similar_table(self, items, k, **tables.checked("similar", options, Filters))
 
     def together(
         self,
@@ -140,8 +140,8 @@ class Placements[Config: Options](Model[Config]):
         Returns:
             A table of item_id, score and rank; for `carts`, with cart_id first.
         """
-        checked = lists.checked("together", options, UserOptions)
-        return lists.together_table(self.cart_model, items, carts, user, k, **checked)
+        checked = tables.checked("together", options, UserOptions)
+        return tables.together_table(self.cart_model, items, carts, user, k, **checked)
 
     def rerank(
         self, user: Any, items: Any, k: int | None = None, **options: Unpack[UserOptions]
@@ -160,8 +160,8 @@ class Placements[Config: Options](Model[Config]):
         Returns:
             A table of user_id, item_id, score, rank and source.
         """
-        return lists.rerank_table(
-            self, user, items, k, **lists.checked("rerank", options, UserOptions)
+        return tables.rerank_table(
+            self, user, items, k, **tables.checked("rerank", options, UserOptions)
         )
 
     def audience(self, items: Any = None, k: int | None = 1000) -> pl.DataFrame:
@@ -174,11 +174,11 @@ class Placements[Config: Options](Model[Config]):
         Returns:
             A table of user_id, chance and rank.
         """
-        wanted = None if items is None else lists.known_items(self.log, items)
+        wanted = None if items is None else tables.known_items(self.log, items)
         if wanted is not None and not len(wanted):
             raise InputError("No items were given. To ask who will buy at all, leave them out.")
         count = None if k is None else checked_count(k)
-        return lists.audience_table(self.log, self.audience_model.chances(wanted), count)
+        return tables.audience_table(self.log, self.audience_model.chances(wanted), count)
 
     @property
     def cart_model(self) -> Together:

@@ -6,7 +6,8 @@ import importlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from spectrarec.errors import InputError, ModelFolderError, listing
+from spectrarec.errors import InputError, ModelFolderError
+from spectrarec.text import quoted
 
 if TYPE_CHECKING:
     from spectrarec.models.base import Recommender
@@ -47,7 +48,7 @@ MODELS = {
 
 def require_known(name: str) -> None:
     if name not in MODELS:
-        raise InputError(f"Unknown model {name!r}. The models are: {listing(MODELS, 99)}.")
+        raise InputError(f"Unknown model {name!r}. The models are: {quoted(MODELS, 99)}.")
 
 
 def model_class(name: str) -> type[Recommender[Any]]:

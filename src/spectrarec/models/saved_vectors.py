@@ -9,7 +9,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events
 from spectrarec.jit import compiled
 from spectrarec.models.contract import Change, State
-from spectrarec.models.counting.weights import NEWEST_EVENTS, weighted_events
+from spectrarec.models.similarity.weights import NEWEST_EVENTS, weighted_events
 from spectrarec.models.vectors import ItemVectors, VectorRecommender
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from spectrarec.data.changes import with_events, without_events
+from spectrarec.data.changes import compact, with_events, without_events
 from spectrarec.data.events import EventLog
 from spectrarec.data.forgotten import Forgotten
 from spectrarec.data.histories import DAY
@@ -15,7 +15,8 @@ from spectrarec.data.horizon import duration_text
 from spectrarec.data.products.changes import with_later_items
 from spectrarec.data.reading.later import Cancelled, read_later, void_purchases
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.errors import DataWarning, listing
+from spectrarec.errors import DataWarning
+from spectrarec.text import quoted
 
 _MOST_NEW_EVENTS, _MOST_NEW_ITEMS = 0.5, 0.25  # as shares of those that it was trained on
 _SMALL_LOG, _MOST_UNCOUNTED = 200_000, 0.015
@@ -77,14 +78,14 @@ class Update:
             log = with_later_items(log, items, **item_options)
         if events is not None:
             later, cancelled, skipped = read_later(events, log, reading)
-            later = without_events(later, gone := forgotten.events_in(later)).compact()
+            later = compact(without_events(later, gone := forgotten.events_in(later)))
             before, (log, voided, again) = len(log), merge(log, later, cancelled)
             new = len(log) - (before - voided) - again
             values = new, len(later) - new, int(gone.sum()), voided - again
             counts = dict(zip(counts, values, strict=True))
         if skipped:
             warnings.warn(
-                f"{sum(skipped.values()):,} events of {listing(skipped)} are skipped, because the "
+                f"{sum(skipped.values()):,} events of {quoted(skipped)} are skipped, because the "
                 "model was trained without any. To use them, train it again.",
                 DataWarning,
                 stacklevel=4,

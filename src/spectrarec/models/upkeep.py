@@ -10,12 +10,13 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.forgotten import Forgotten
 from spectrarec.data.ids import id_text
 from spectrarec.data.products.changes import stock_changes
-from spectrarec.errors import DataWarning, InputError, listing
+from spectrarec.errors import DataWarning, InputError
 from spectrarec.models.contract import Change
 from spectrarec.models.placements import Placements
 from spectrarec.models.updating import Sizes, Update, needs_recount, reasons_to_retrain
 from spectrarec.options import Options
 from spectrarec.pipeline.request import as_list
+from spectrarec.text import quoted
 from spectrarec.threads import thread_limit
 from spectrarec.training.run import torch_scope
 
@@ -72,7 +73,7 @@ class Upkeep[Config: Options](Placements[Config]):
         """
         ids = [id_text(user) for user in as_list(users)]
         if unknown := [name for name in ids if name not in self.log.users]:
-            message = f"The model has no events of {listing(unknown)}, and will take no old ones."
+            message = f"The model has no events of {quoted(unknown)}, and will take no old ones."
             warnings.warn(message, DataWarning, stacklevel=2)
         self.leave_out(self.forgotten.adding(self.events, ids))
         return self

@@ -8,6 +8,7 @@ import numpy as np
 
 from spectrarec.arrays import Mask, run_starts
 from spectrarec.data.events import EventLog
+from spectrarec.data.histories import EARLIEST
 from spectrarec.data.splits import Cut, cut_at, cut_last, cut_random, some_buyers
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.evaluation.protocols import COMING_DAYS, HELD_OUT, LIVE
@@ -118,7 +119,7 @@ def _live(cut: Cut, rng: np.random.Generator) -> HeldOut:
     log, history, known = cut.log, cut.log.history, cut.visible.net
     bought = np.flatnonzero(cut.holds)
     checkouts = rng.permutation(bought[run_starts(history.row[bought], history.time[bought])])
-    moment = np.full(len(log.users), np.iinfo(np.int64).min)
+    moment = np.full(len(log.users), EARLIEST)
     moment[history.row[checkouts]] = history.time[checkouts]
     chosen: Mask = cut.holds & (history.time == moment[history.row])
     fresh = (

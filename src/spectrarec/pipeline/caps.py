@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spectrarec.arrays import Ints, Number, offsets_of
+from spectrarec.data.column import Column
 from spectrarec.data.events import EventLog
-from spectrarec.data.products.column import Column
 from spectrarec.errors import RequestError
 from spectrarec.jit import compiled
 from spectrarec.pipeline.filters import column_of

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spectrarec.arrays import Mask
+from spectrarec.data.column import Column
 from spectrarec.data.events import EventLog
-from spectrarec.data.products.column import Column
 from spectrarec.errors import InputError, RequestError
 
 _CONDITION = re.compile(r"\s*([^<>=]*?[^<>=!\s])\s*(<=|>=|!=|==?|<|>)\s*(?![<>=\s])(.*?)\s*", re.S)

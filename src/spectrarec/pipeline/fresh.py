@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from spectrarec.data.behavior_mapping import behavior_position, warns_if_skipped
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import DAY, SECOND, Histories
 from spectrarec.data.ids import UNKNOWN
@@ -31,7 +32,7 @@ def fresh_histories(
     """The events in the model's positions. Behaviours are positions in `log.feedback.names`."""
     columns: list[Any] = [*zip(*events, strict=True)] or [()] * 4
     row, ids, names, times = columns
-    positions = {name: log.position_of(name) for name in dict.fromkeys(names)}
+    positions = {name: behavior_position(log, name) for name in dict.fromkeys(names)}
     behavior = np.array([positions[name] for name in names], np.int16)
     item = log.items.find(ids)
     times = _with_missing_times(log, row, times) if log.timed else [0] * len(row)
@@ -40,7 +41,7 @@ def fresh_histories(
     if unknown or UNKNOWN in positions.values():
         keep = (item != UNKNOWN) & (behavior != UNKNOWN)
         arrays = [array[keep] for array in arrays]
-    unread = [n for n, p in positions.items() if p == UNKNOWN and log.is_news(n)]
+    unread = [n for n, p in positions.items() if p == UNKNOWN and warns_if_skipped(log, n)]
     return Histories.collect(rows, *arrays), Skipped([*dict.fromkeys(unknown)], unread)
 
 

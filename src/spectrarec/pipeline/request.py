@@ -11,7 +11,7 @@ import numpy as np
 
 from spectrarec.arrays import Ints, Mask
 from spectrarec.data.events import EventLog
-from spectrarec.data.histories import Histories
+from spectrarec.data.histories import EARLIEST, Histories
 from spectrarec.data.reading.times import parse_moment
 from spectrarec.errors import InputError, RequestError
 from spectrarec.pipeline.caps import Caps, caps_for
@@ -182,10 +182,9 @@ def _moments(log: EventLog, users: Ints, events: Histories | None, at: Any) -> I
         except InputError as error:
             raise RequestError(str(error), "at") from None
         return np.full(len(users), moment if log.timed else 0)
-    never = -(2**63)
     moments = (
-        np.full(len(users), log.newest) if at is None else log.history.last_times(users, never)
+        np.full(len(users), log.newest) if at is None else log.history.last_times(users, EARLIEST)
     )
     if events is not None:
-        moments = np.maximum(moments, events.last_times(np.arange(len(users)), never))
-    return moments if at is None else np.where(moments == never, log.newest, moments)
+        moments = np.maximum(moments, events.last_times(np.arange(len(users)), EARLIEST))
+    return moments if at is None else np.where(moments == EARLIEST, log.newest, moments)

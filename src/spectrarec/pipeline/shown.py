@@ -5,9 +5,9 @@ from typing import Any
 import polars as pl
 
 from spectrarec.arrays import Ints
+from spectrarec.data.column import Column
 from spectrarec.data.events import ITEM, USER, EventLog
 from spectrarec.data.ids import take
-from spectrarec.data.products.column import Column
 from spectrarec.pipeline.filters import column_of
 from spectrarec.pipeline.request import as_texts
 

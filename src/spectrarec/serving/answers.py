@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints
+from spectrarec.data.column import Column
 from spectrarec.data.events import EventLog
-from spectrarec.data.products.column import Column
 from spectrarec.data.reading.times import parse_moment
 from spectrarec.errors import InputError, RequestError
 from spectrarec.models.base import Recommender
-from spectrarec.models.lists import known_items
+from spectrarec.models.tables import known_items
 from spectrarec.pipeline.answer import ORIGINS, answer
 from spectrarec.pipeline.caps import parse_caps
 from spectrarec.pipeline.fresh import FreshEvent, Skipped, fresh_histories

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from spectrarec.data.catalogue import Catalogue
 from spectrarec.data.events import EventLog
 from spectrarec.data.ids import Vocabulary
-from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.serving.schemas import HTTPError
 
 _SHOWN = ("title", "category", "brand", "price")

@@ -17,9 +17,10 @@ from typing import Any
 from filelock import FileLock
 from numpy.typing import NDArray
 
-from spectrarec.errors import ModelFolderError, listing
+from spectrarec.errors import ModelFolderError
 from spectrarec.storage.atomic import replacing, write_bytes
 from spectrarec.storage.mapped import chunks_of, read_content
+from spectrarec.text import quoted
 from spectrarec.threads import parallel_map
 
 FORMAT = "spectrarec-model"
@@ -48,7 +49,7 @@ def require_replaceable(folder: Path) -> None:
     has_parts = any(re.fullmatch(_PART, name) for name in names)
     if foreign and not (MANIFEST in names and has_parts):
         raise ModelFolderError(
-            f"{folder} is not a model folder (it holds {listing(foreign, 3)}), so it is left "
+            f"{folder} is not a model folder (it holds {quoted(foreign, 3)}), so it is left "
             "as it is. Name a new or empty folder."
         )
     if MANIFEST in names:

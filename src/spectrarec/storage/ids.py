@@ -56,10 +56,10 @@ class SavedVocabulary(Vocabulary):
 def content_of(vocabulary: Vocabulary) -> NDArray[np.uint8]:
     if isinstance(vocabulary, SavedVocabulary):
         return vocabulary.content
-    return as_json(vocabulary.ids.to_list())
+    return json_bytes(vocabulary.ids.to_list())
 
 
-def as_json(value: Any) -> NDArray[np.uint8]:
+def json_bytes(value: Any) -> NDArray[np.uint8]:
     return np.frombuffer(json.dumps(value, ensure_ascii=False).encode(), np.uint8)
 
 

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from spectrarec.arrays import offsets_of, part_of
 from spectrarec.data.behaviors import BehaviorRules
+from spectrarec.data.catalogue import Catalogue
 from spectrarec.data.counts import ItemCounts
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events, Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines
-from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.repeats import Repeats
-from spectrarec.storage.ids import SavedVocabulary, as_json, content_of, index_of
+from spectrarec.storage.ids import SavedVocabulary, content_of, index_of, json_bytes
 from spectrarec.storage.mapped import arrays_in, safetensors_of
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -53,7 +53,7 @@ def pack_log(log: EventLog) -> tuple[dict[str, Any], dict[str, Sequence[NDArray[
     }
     parts |= {f"{name}.json": [content_of(side)] for name, side in sides.items()}
     if log.users.aliases:
-        parts["aliases.json"] = [as_json(log.users.aliases)]
+        parts["aliases.json"] = [json_bytes(log.users.aliases)]
     if (catalogue := log.catalogue) is not None:
         description["catalogue"] = {"roles": {**catalogue.roles}, "choices": {**catalogue.choices}}
         # The shop's columns are nested, so that none can clash with these.

@@ -34,7 +34,7 @@ def require_own_table(path: Path, column: str) -> None:
         )
 
 
-def write_table(parts: pl.DataFrame | Iterable[pl.DataFrame], path: Path) -> int:
+def write_file(parts: pl.DataFrame | Iterable[pl.DataFrame], path: Path) -> int:
     """Returns the number of rows. A table that comes in parts is never held whole."""
     require_table_path(path)
     tables, suffix = [parts] if isinstance(parts, pl.DataFrame) else parts, path.suffix.lower()

@@ -7,7 +7,7 @@ from typing import Any
 
 from spectrarec.data.reading.reader import read_events, read_related
 from spectrarec.data.summary import summarize
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
 from spectrarec.models.base import Recommender
 from spectrarec.models.registry import create, model_class
 from spectrarec.studies.catalog import STUDIES, Study
@@ -20,6 +20,7 @@ from spectrarec.studies.results import (
     tabulate,
 )
 from spectrarec.studies.runner import Executor, Runner, in_this_process
+from spectrarec.text import quoted
 from spectrarec.threads import thread_limit
 from spectrarec.version import __version__
 
@@ -77,7 +78,7 @@ def study(
 
 def study_named(name: str) -> Study:
     if name not in STUDIES:
-        raise InputError(f"Unknown study {name!r}. The studies are: {listing(STUDIES, 99)}.")
+        raise InputError(f"Unknown study {name!r}. The studies are: {quoted(STUDIES, 99)}.")
     return STUDIES[name]
 
 
@@ -150,7 +151,7 @@ def _with_options(variants: list[Variant], options: Mapping[str, Any]) -> list[V
         key for key in options if key not in names and not any(key in f for f in names.values())
     ]
     if unused:
-        raise InputError(f"None of the models {listing(names)} has the option {listing(unused)}.")
+        raise InputError(f"None of the models {quoted(names)} has the option {quoted(unused)}.")
 
     def given(model: str) -> dict[str, Any]:
         own = options.get(model, {})

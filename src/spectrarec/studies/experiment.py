@@ -8,6 +8,7 @@ import numpy as np
 
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
+from spectrarec.data.matrices import interactions
 from spectrarec.data.splits import Split, leave_last_out, random_holdout, split_by_time
 from spectrarec.errors import InputError
 from spectrarec.evaluation.heldout import HeldOut
@@ -110,7 +111,7 @@ def with_noise(log: EventLog, share: float, seed: int) -> EventLog:
     rng, history = np.random.default_rng(seed), log.history
     copied = rng.integers(len(log), size=round(share * len(log)))
     row = history.row[copied]
-    item = UnseenSampler(log.matrix()).draw(row, rng).astype(history.item.dtype)
+    item = UnseenSampler(interactions(log)).draw(row, rng).astype(history.item.dtype)
     noise = Histories.collect(
         len(history), row, item, history.behavior[copied], history.time[copied]
     )

@@ -6,7 +6,7 @@ from typing import Protocol
 import polars as pl
 
 from spectrarec.storage.atomic import write_bytes
-from spectrarec.storage.tables import require_table_path, write_table
+from spectrarec.storage.tables import require_table_path, write_file
 
 RESULT_SUFFIXES, PAGE_SUFFIXES = (".json", ".csv"), (".html",)
 
@@ -27,4 +27,4 @@ def write_result(result: Result, path: Path) -> None:
     if path.suffix.lower() == ".json":
         write_bytes(path, result.to_json().encode())
     else:
-        write_table(result.to_frame(), path)
+        write_file(result.to_frame(), path)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from spectrarec.arrays import Ints
+from spectrarec.arrays import Ints, prefixed
 from spectrarec.errors import NumericalError
 from spectrarec.training.checkpoint import restore_checkpoint, save_checkpoint
 from spectrarec.training.optimizer import AveragedAdam
@@ -48,7 +48,7 @@ def train(
 
     def state() -> dict[str, Tensor]:
         groups = {"network": network.state_dict(), "best": best, "adam": optimizer.tensors()}
-        return {f"{g}.{name}": t for g, tensors in groups.items() for name, t in tensors.items()}
+        return prefixed(groups)
 
     def stalled() -> bool:
         # Validation often dips while the learning rate still rises, so patience starts after that.

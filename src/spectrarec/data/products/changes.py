@@ -8,12 +8,13 @@ import numpy as np
 import polars as pl
 
 from spectrarec.arrays import Mask
+from spectrarec.data.catalogue import Catalogue
+from spectrarec.data.cells import plain_name
+from spectrarec.data.changes import with_catalogue
 from spectrarec.data.events import EventLog
-from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.products.names import usual_columns
 from spectrarec.data.products.reader import no_match, read_products, with_items
 from spectrarec.data.products.stock import on_sale, stock_columns
-from spectrarec.data.reading.names import plain_name
 
 _WHOLE = 0.8  # a table that has this share of the products, and all roles, is a whole catalogue
 _STOCK_RULES = ("tracker", "oversold", "published", "sold_out")
@@ -30,10 +31,11 @@ def with_later_items(log: EventLog, items: Any, **options: Any) -> EventLog:
     rows = log.items.find(new.ids.text)
     if (rows < 0).all() and 2 * len(rows) > old.described.sum():
         raise no_match(new.table, new.roles["id"], log.items)
-    sold = old.described & old.in_stock  # what was withdrawn earlier is missing from any export
-    covered = float(sold[rows[rows >= 0]].sum() / (sold.sum() or 1))
+    given = np.isin(np.arange(len(old.ids)), rows)
+    expected = old.described & (old.in_stock | given)  # what was withdrawn is in no later export
+    covered = float((expected & given).sum() / (expected.sum() or 1))
     is_whole = covered >= _WHOLE and old.roles.keys() <= new.roles.keys()
-    log = log.with_catalogue(new)
+    log = with_catalogue(log, new)
     assert log.catalogue is not None
     if is_whole:
         log.catalogue.require_some_stock()

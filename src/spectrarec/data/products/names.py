@@ -5,10 +5,11 @@ from typing import Any, Literal
 
 from pydantic import field_validator
 
-from spectrarec.data.reading.names import USUAL_NAMES, plain_name
+from spectrarec.data.cells import plain_name
+from spectrarec.data.reading.names import USUAL_NAMES
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.errors import listing
 from spectrarec.options import option
+from spectrarec.text import quoted
 
 ROLES = ("id", "title", "description", "category", "brand", "tags", "price", "stock")
 VARIANT_NAME = "Variant Name"  # made from a product's title and a variant's options
@@ -58,5 +59,5 @@ class ItemOptions(ReadOptions):
     @classmethod
     def _known_roles(cls, columns: dict[str, Any]) -> dict[str, Any]:
         if unknown := columns.keys() - ROLES:
-            raise ValueError(f"{listing(unknown)} is no role. The roles are {listing(ROLES)}")
+            raise ValueError(f"{quoted(unknown)} is no role. The roles are {quoted(ROLES)}")
         return columns

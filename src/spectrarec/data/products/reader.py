@@ -9,16 +9,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from spectrarec.data.catalogue import Catalogue
+from spectrarec.data.cells import as_numbers, plain_name
+from spectrarec.data.changes import with_catalogue
 from spectrarec.data.events import EventLog
 from spectrarec.data.ids import Vocabulary
-from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.products.names import ROLES, VARIANT_NAME, ItemOptions, usual_columns
 from spectrarec.data.products.stock import on_sale, stock_columns
 from spectrarec.data.products.variants import with_product_cells
-from spectrarec.data.reading.coding import as_numbers, column_ids, without_nulls
+from spectrarec.data.reading.coding import column_ids, without_nulls
 from spectrarec.data.reading.files import Inputs, naming
-from spectrarec.data.reading.names import plain_name
-from spectrarec.errors import DataWarning, InputError, listing
+from spectrarec.errors import DataWarning, InputError
+from spectrarec.text import quoted
 
 _FOOTER = r"(?i)(grand )?totals?:?|sum|summe"  # a last row that starts so is no product
 # Numbers that lose nothing by being stored as such: not 007, nor a barcode.
@@ -74,7 +76,7 @@ def with_items(log: EventLog, items: Any) -> EventLog:
     catalogue = items if isinstance(items, Catalogue) else read_items(items, log)
     if not _matches(catalogue.ids.ids, log.items):
         raise no_match(catalogue.table, catalogue.roles["id"], log.items)
-    log = log.with_catalogue(catalogue)
+    log = with_catalogue(log, catalogue)
     assert log.catalogue is not None
     log.catalogue.require_some_stock()
     return log
@@ -90,7 +92,7 @@ def _with_earlier_ids(table: pl.DataFrame, earlier: Catalogue) -> pl.DataFrame:
     old = earlier.table[theirs[plain_name(key.name)]].cast(pl.String)
     if len(unknown := key.filter(~key.is_in(old.drop_nulls().implode())).drop_nulls()):
         raise InputError(
-            f"No product has the {key.name} {listing(unknown, 3)}. A new one needs its {own_id}."
+            f"No product has the {key.name} {quoted(unknown, 3)}. A new one needs its {own_id}."
         )
     ids = pl.DataFrame({key.name: old, own_id: earlier.ids.ids})
     return table.with_columns(key).join(ids, key.name, maintain_order="left")
@@ -108,7 +110,7 @@ def _one_table(inputs: Inputs) -> pl.DataFrame:
         raise InputError(" ".join(f"{name}: {why}" for name, why in inputs.skipped.items()))
     if len({frozenset(frame.columns) for frame in frames.values()}) > 1:
         raise InputError(
-            f"{listing(frames)} have different columns. Give the one that lists the products."
+            f"{quoted(frames)} have different columns. Give the one that lists the products."
         )
     return pl.concat(frames.values(), how="diagonal_relaxed")
 
@@ -169,7 +171,7 @@ def _catalogue(
 def _named(table: pl.DataFrame, name: str) -> str | None:
     alike = [own for own in table.columns if plain_name(own) == plain_name(name)]
     if not alike and name.lower() != "none":
-        raise InputError(f"It has no column {name!r}, only {listing(table.columns, 30)}.")
+        raise InputError(f"It has no column {name!r}, only {quoted(table.columns, 30)}.")
     return name if name in alike else next(iter(alike), None)
 
 
@@ -199,7 +201,7 @@ def _id_column(
             return str(columns[matches.index(max(matches))])
     if not usual:
         raise InputError(
-            f"None of its columns has a usual name for the item id: {listing(table.columns)}. "
+            f"None of its columns has a usual name for the item id: {quoted(table.columns)}. "
             "Name it with --items-column id=NAME."
         )
     return usual[0]

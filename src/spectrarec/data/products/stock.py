@@ -2,8 +2,8 @@
 
 import polars as pl
 
+from spectrarec.data.cells import as_numbers
 from spectrarec.data.products.names import usual_columns
-from spectrarec.data.reading.coding import as_numbers
 from spectrarec.errors import InputError
 
 # Without case, spaces or punctuation. `parent` is a variation whose product keeps the count.

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from spectrarec.arrays import Floats, Ints, offsets_of
-from spectrarec.data.products.catalogue import Catalogue
+from spectrarec.data.catalogue import Catalogue
 
 WORD, CATEGORY, BRAND = 0, 1, 2
 _WEIGHTS = {"title": 1.0, "tags": 1.0, "category": 1.0, "brand": 1.0, "description": 0.3}

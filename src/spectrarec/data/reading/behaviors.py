@@ -1,4 +1,4 @@
-"""Behaviours for rows that have no column of them: from ratings, or from the name of the file."""
+"""The rows' behaviours: from a column, from ratings or from a file's name; and their order."""
 
 import re
 from collections.abc import Sequence
@@ -6,10 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from spectrarec.data.behaviors import RATING_NAMES, clean_name, kind_in, kind_of
+from spectrarec.arrays import Ints
+from spectrarec.data.behaviors import RATING_NAMES, clean_name, guess_target, kind_in, kind_of
 from spectrarec.data.reading.coding import MISSING, Coded
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
+from spectrarec.text import quoted
+
+_MOST_BEHAVIORS = 100
 
 _SCALES = (1, 5, 10)
 _DISLIKE_SHARE, _LIKE_SHARE = 0.4, 0.8  # of the scale
@@ -69,7 +73,7 @@ def from_names(stems: Sequence[str], options: ReadOptions) -> list[str]:
         unclear = [stem for stem in unclear if not _PART.fullmatch(stem)]
     if unclear and any(kinds):
         raise InputError(
-            f"It is not clear which behaviour the rows of {listing(unclear)} are. Say so with "
+            f"It is not clear which behaviour the rows of {quoted(unclear)} are. Say so with "
             f"--rename {unclear[0]}=BEHAVIOR; or, if all rows are purchases, give "
             "--behavior-column none."
         )
@@ -84,3 +88,51 @@ def from_names(stems: Sequence[str], options: ReadOptions) -> list[str]:
     # `orders` and `orders (1)` are one behaviour.
     first = dict(zip(kinds[::-1], names[::-1], strict=True))
     return [first[kind] if kind == "buy" else name for name, kind in zip(names, kinds, strict=True)]
+
+
+def with_ratings(columns: dict[str, Coded], options: ReadOptions) -> ReadOptions:
+    """Replace the ratings in `columns` by behaviours. The options returned hold the thresholds."""
+    rated, options = from_ratings(columns.pop("rating"), options)
+    columns["behavior"] = columns["behavior"].or_else(rated) if "behavior" in columns else rated
+    return options
+
+
+def clean_names(names: pl.Series) -> pl.Series:
+    if len(names) > 20 * _MOST_BEHAVIORS:
+        raise InputError(_too_many(names.to_list()))
+    return pl.Series([clean_name(name) or None for name in names], dtype=pl.String)
+
+
+def _too_many(names: list[str]) -> str:
+    return (
+        f"The behaviour column has {len(names):,} different values ({quoted(names, 4)}). "
+        "Name the right one with --behavior-column, or lessen them with --rename and --drop."
+    )
+
+
+def in_order(
+    column: Coded, options: ReadOptions, notes: list[str], related: bool
+) -> tuple[tuple[str, ...], Ints, str | None]:
+    """The behaviours in order, the position of each value's, and why there is no target, if so."""
+    counts = {
+        name: count for name, count in zip(column.values, column.counts, strict=True) if count
+    }
+    names = sorted(counts, key=lambda name: (-counts[name], name))
+    if len(names) > _MOST_BEHAVIORS:
+        raise InputError(_too_many(names))
+    found = ", ".join(f"{name!r} ({counts[name]:,})" for name in names)
+    target, problem = options.target and clean_name(options.target), None
+    if not target:
+        target = guess_target(names)
+        if target:
+            notes.append(f"the target is taken to be {target!r}")
+        else:
+            problem = f"Say which behaviour to predict with --target. The behaviours are {found}."
+    elif target not in names and not related:
+        target = options.apply(target)
+        if target not in names:
+            problem = f"There are no {options.target!r} events. The behaviours are {found}."
+    if not problem:
+        names = [name for name in names if name != target] + [str(target)]
+    position = np.array([names.index(n) if n in names else -1 for n in column.values], np.int16)
+    return tuple(names), position, problem

@@ -4,12 +4,14 @@ from typing import Any
 
 import polars as pl
 
+from spectrarec.data.cells import plain_name
 from spectrarec.data.events import ITEM, USER
 from spectrarec.data.reading.coding import column_ids
 from spectrarec.data.reading.files import Inputs, naming
-from spectrarec.data.reading.names import USUAL_NAMES, plain_name
+from spectrarec.data.reading.names import USUAL_NAMES
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
+from spectrarec.text import quoted
 
 CART = "cart_id"
 _NAMES = {
@@ -39,7 +41,7 @@ def read_carts(source: Any, options: ReadOptions | None = None) -> pl.DataFrame:
                 if found := next((own[name] for name in names if name in own), None):
                     chosen[role] = found
                 elif role != USER or named not in (None, "none"):
-                    raise InputError(f"It has no {role} column, only {listing(own.values())}.")
+                    raise InputError(f"It has no {role} column, only {quoted(own.values())}.")
             table = pl.concat(each.table.load([*chosen.values()]), how="vertical_relaxed")
             table = pl.DataFrame({role: column_ids(table[name]) for role, name in chosen.items()})
             table = table.filter(pl.any_horizontal(pl.all().is_not_null()))

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from spectrarec.arrays import Floats, Ints, Mask
+from spectrarec.data.cells import as_numbers
 from spectrarec.errors import DataWarning, InputError
 
 MISSING = -1
@@ -107,23 +108,6 @@ def without_nulls(text: pl.Series, but: Sequence[str] = ()) -> pl.Series:
     """Without the spaces around each value, and with null for each spelling of a missing one."""
     text = text.str.strip_chars()
     return text.set(text.str.to_lowercase().is_in(NULLS) & ~text.is_in(but), None)
-
-
-def as_numbers(text: pl.Series) -> pl.Series:
-    """Null where it is no number. The whole column tells whether `1,200` is over a thousand."""
-    text = text.str.normalize("NFKC").str.strip_chars().str.replace("\u2212", "-")
-    text = text.str.replace_all(r"[\p{Sc}\s'\u2019]|^[A-Z]{3}|[A-Z]{3}$", "")
-    text = text.str.replace(r"^\((.*)\)$", "-$1").str.replace(r"^(.*\d)-$", "-$1")
-    doubtful = text.str.contains(r"^-?[1-9]\d{0,2}([,.]\d{3})+$")
-    decimal_marks = set(text.filter(~doubtful).str.extract(r"([,.])\d+$").drop_nulls())
-    if not decimal_marks and not (
-        text.str.contains(r"^-?\d+$").any() and text.filter(doubtful).str.contains(",|0$").any()
-    ):
-        decimal_marks = {"."}  # no whole numbers beside them, or no zeros that a float would drop
-    for mark in {",", "."} - decimal_marks:
-        text = text.str.replace_all(rf"\{mark}(\d{{3}})\b", "$1")
-    numbers = text.str.replace(",", ".").cast(pl.Float64, strict=False)
-    return numbers.set(~numbers.is_finite().fill_null(False), None)
 
 
 def clean_ids(text: pl.Series) -> pl.Series:

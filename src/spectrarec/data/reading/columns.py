@@ -7,17 +7,19 @@ from dataclasses import dataclass
 import polars as pl
 
 from spectrarec.data.behaviors import kind_in
-from spectrarec.data.reading.names import USUAL_NAMES, plain_name
+from spectrarec.data.cells import plain_name
+from spectrarec.data.reading.names import USUAL_NAMES
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.orders import outcome_of
 from spectrarec.data.reading.table import NotEventsError, Table
 from spectrarec.data.reading.times import looks_like_times
 from spectrarec.data.reading.values import ColumnValues
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
+from spectrarec.text import quoted
 
 # Each of these says what a row's event is, so a table has at most one of them.
 EVENT_ROLES = ("behavior", "rating", "flags", "label")
-STAND_INS = ("email", "device", "session")  # for a missing login, in order of preference
+ANONYMOUS_ROLES = ("email", "device", "session")  # for a missing login, in order of preference
 
 
 # By their names, these are times of something other than the event.
@@ -86,7 +88,7 @@ class Chooser:
         ]
         if len(times) > 1:
             raise InputError(
-                f"Several columns hold times: {listing(times)}. Name the event's with "
+                f"Several columns hold times: {quoted(times)}. Name the event's with "
                 "--time-column, or give --time-column none."
             )
         self._take("time", times, "by its values")
@@ -96,20 +98,20 @@ class Chooser:
         if self.is_order_export or not self._wants("behavior"):
             return
         if doubtful := [name for name in self._free() if self.columns.may_say_what_happened(name)]:
-            values = listing(self.columns.values(doubtful[0]).unique().sort(), 4)
+            values = quoted(self.columns.values(doubtful[0]).unique().sort(), 4)
             raise InputError(
-                f"It is not clear that every row is a purchase: {listing(doubtful)} ({values}) "
+                f"It is not clear that every row is a purchase: {quoted(doubtful)} ({values}) "
                 "may say what happened. Name the column with --behavior-column or --rating-column; "
                 "call columns of 0 and 1 `viewed`, `purchased` and so on in a header; or, if every "
                 "row is a purchase, give --behavior-column none."
             )
 
     def _by_names(self) -> None:
-        for role in ("user", *STAND_INS, "item", "order", "quantity", "price", "cancelled"):
+        for role in ("user", *ANONYMOUS_ROLES, "item", "order", "quantity", "price", "cancelled"):
             self._take(role, self._usual(role), "by its name")
         if any(plain_name(name).startswith("lineitem") for name in self.sample.columns):
             self._take("order", self._called("name"), "as Shopify names it")
-        for role in STAND_INS:
+        for role in ANONYMOUS_ROLES:
             if "user" not in self.chosen and role in self.chosen:
                 self.chosen["user"] = self.chosen.pop(role)
         self._choose_status()
@@ -231,11 +233,11 @@ class Chooser:
         for role in absent:
             likely = [name for name in self._free() if re.search(_HINTS[role], plain_name(name))]
             advice.append(
-                f"--{role}-column" + (f" (perhaps {listing(likely, 3)})" if likely else "")
+                f"--{role}-column" + (f" (perhaps {quoted(likely, 3)})" if likely else "")
             )
         raise NotEventsError(
             f"No {' and no '.join(absent)} column was found among "
-            f"{listing(self.sample.columns, 30)}. "
+            f"{quoted(self.sample.columns, 30)}. "
             f"Give {' and '.join(advice)}. If the first row is not a header, give --header no."
         )
 
@@ -280,5 +282,5 @@ class Chooser:
                 return name
         raise NotEventsError(
             f"There is no column {given!r} for --{role}-column. "
-            f"The columns, counted from 1, are {listing(columns, 30)}."
+            f"The columns, counted from 1, are {quoted(columns, 30)}."
         )

@@ -11,15 +11,10 @@ from typing import Any
 
 import polars as pl
 
+from spectrarec.data.cells import plain_name
 from spectrarec.data.reading.delimited import read_delimited
 from spectrarec.data.reading.feeds import NAMESPACE, feed_table
-from spectrarec.data.reading.names import (
-    TOP_ROWS,
-    find_header,
-    locate_table,
-    plain_name,
-    unique_names,
-)
+from spectrarec.data.reading.names import TOP_ROWS, find_header, locate_table, unique_names
 from spectrarec.data.reading.nested import as_json_lines, flat, json_lines
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.table import SAMPLE_ROWS, NotEventsError, Table

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spectrarec.data.events import BEHAVIOR, ITEM, TIME, USER, EventLog
-from spectrarec.data.reading.assembly import joined, label_faults, with_ratings
+from spectrarec.data.reading.assembly import joined
+from spectrarec.data.reading.behaviors import with_ratings
 from spectrarec.data.reading.coding import Coded
+from spectrarec.data.reading.faults import label_faults
 from spectrarec.data.reading.inputs import open_rows
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.data.reading.orders import settle
+from spectrarec.data.reading.orders import classify_lines
 from spectrarec.data.reading.people import identify
 from spectrarec.data.reading.reader import options_like
 from spectrarec.data.reading.times import parse_moment
@@ -53,7 +55,7 @@ def read_fresh(source: Any, log: EventLog, options: ReadOptions | None = None) -
             raise InputError(f"{inputs[0].name}: Fresh events need a behavior column.")
         columns["behavior"] = Coded.constant(log.target, rows)
     purchases = columns["behavior"].where(lambda name: log.known_name(name) == log.target)
-    behavior, faults = settle(columns, purchases, options)
+    behavior, faults = classify_lines(columns, purchases, options)
     faults |= label_faults(columns)
     keep = ~np.logical_or.reduce([columns["item"].missing, *faults.values()])
     user = identify(columns).user if "user" in columns else Coded.constant(None, rows)

@@ -81,9 +81,7 @@ def plan_inputs(
     unnamed = [
         each for each, chooser in usable if name_behaviors and not _says_what_happened(chooser)
     ]
-    # A lone order export is of purchases and returns, unless it is named for the returns.
-    lone_orders = len(usable) == 1 and usable[0][1].is_order_export
-    lone_orders = lone_orders and kind_in(usable[0][0].stem or "") != "refund"
+    lone_orders = len(usable) == 1 and _is_of_orders(*usable[0])
     stems = ["" if lone_orders else each.stem or "the table" for each in unnamed]
     named = name_behaviors(stems, options) if name_behaviors else []
     names = dict(zip(map(id, unnamed), named, strict=True))
@@ -100,6 +98,12 @@ def plan_inputs(
         )
         warnings.warn(f"Skipped: {listed}.", DataWarning, stacklevel=5)
     return planned, inputs
+
+
+def _is_of_orders(given: Input, chooser: Chooser) -> bool:
+    """Whatever it is called; unless that is "returns", and no quantity tells them from sales."""
+    only_returns = kind_in(given.stem or "") == "refund" and "quantity" not in chooser.chosen
+    return chooser.is_order_export and not only_returns
 
 
 def _says_what_happened(chooser: Chooser) -> bool:

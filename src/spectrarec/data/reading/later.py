@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spectrarec.arrays import Mask
+from spectrarec.data.behavior_mapping import behavior_position, warns_if_skipped
 from spectrarec.data.behaviors import kind_in, kind_of
-from spectrarec.data.changes import without_events
+from spectrarec.data.changes import compact, without_events
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.ids import none_known
@@ -20,7 +21,8 @@ from spectrarec.data.reading.inputs import open_rows
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.people import PLACEHOLDERS
 from spectrarec.data.reading.reader import options_like
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
+from spectrarec.text import quoted
 
 _FEWEST_STRANGE_ITEMS = 20  # fewer may all be new
 
@@ -72,7 +74,7 @@ def _by_name(log: EventLog, stems: Sequence[str], options: ReadOptions) -> list[
         kind = kind_of(stem) or kind_in(stem)
         if others and not kind:
             raise InputError(
-                f"It is not clear which of {listing(log.behaviors)} the rows of {stem!r} are. "
+                f"It is not clear which of {quoted(log.behaviors)} the rows of {stem!r} are. "
                 "Give them a behavior column, or name the file for one."
             )
         return kind if kind and (others or kind not in ("buy", kind_of(log.target))) else log.target
@@ -88,11 +90,15 @@ def _in_terms_of(log: EventLog, later: EventLog, cancelled: Cancelled) -> Later:
     ids = later.users.take(history.row[void]), later.items.take(history.item[void])
     cancelled = [*cancelled, *zip(*ids, history.time[void].tolist(), strict=True)]
 
-    position = np.array([log.position_of(name) for name in later.behaviors], np.int16)
+    position = np.array([behavior_position(log, name) for name in later.behaviors], np.int16)
     position[position >= len(log.behaviors)] = -1
     unread: Mask = position[history.behavior] < 0
     counts = Counter(history.behavior[unread].tolist())
-    skipped = {later.behaviors[n]: c for n, c in counts.items() if log.is_news(later.behaviors[n])}
+    skipped = {
+        later.behaviors[n]: c
+        for n, c in counts.items()
+        if warns_if_skipped(log, later.behaviors[n])
+    }
     # One day's rows are too few to show that such an id stands for every guest.
     guests = later.users.find(name for name in PLACEHOLDERS if name not in log.users)
     later = without_events(later, unread | np.isin(history.row, guests))
@@ -103,7 +109,7 @@ def _in_terms_of(log: EventLog, later: EventLog, cancelled: Cancelled) -> Later:
     if lines is not None:
         lines = lines.select(np.argsort(renamed.find(*events), kind="stable"))
     later = replace(later, behaviors=log.behaviors, history=renamed, lines=lines, catalogue=None)
-    return Later(later.compact(), cancelled, skipped)
+    return Later(compact(later), cancelled, skipped)
 
 
 def void_purchases(log: EventLog, cancelled: Cancelled) -> Mask:

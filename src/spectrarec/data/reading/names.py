@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from spectrarec.data.behaviors import clean_name, kind_of
+from spectrarec.data.cells import plain_name
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.errors import InputError
 
@@ -39,12 +40,6 @@ _NAMES = {
 USUAL_NAMES = {role: names.split() for role, names in _NAMES.items()}
 _KNOWN = frozenset(" ".join(_NAMES.values()).split())
 TOP_ROWS = 50  # a header is looked for among these
-
-
-def plain_name(name: str) -> str:
-    """`User ID`, RecBole's `user_id:token` and a nested `context.userId` are all `userid`."""
-    name = re.sub(r":(token|float)(_seq)?$", "", name.strip().lower())
-    return re.sub(r"[\W_]", "", name.rpartition("/")[2])
 
 
 def is_usual(name: str) -> bool:

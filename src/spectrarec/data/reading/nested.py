@@ -8,7 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from spectrarec.data.reading.names import USUAL_NAMES, plain_name
+from spectrarec.data.cells import plain_name
+from spectrarec.data.reading.names import USUAL_NAMES
 from spectrarec.data.reading.table import SAMPLE_ROWS, NotEventsError, Table, sample_of
 from spectrarec.data.reading.text import Text
 from spectrarec.errors import InputError

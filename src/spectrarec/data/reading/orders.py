@@ -15,7 +15,8 @@ from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES, OrderLines
 from spectrarec.data.reading.coding import MISSING, Coded
 from spectrarec.data.reading.options import ReadOptions
-from spectrarec.errors import DataWarning, InputError, listing
+from spectrarec.errors import DataWarning, InputError
+from spectrarec.text import quoted
 
 CANCELLED = "cancelled, voided or failed"
 _OUTCOMES = {
@@ -54,7 +55,7 @@ def first_lines(order: Coded, values: Ints, filled: Mask) -> Ints:
     return np.where(filled | (first[order.codes] == MISSING), rows, first[order.codes])
 
 
-def settle(
+def classify_lines(
     columns: dict[str, Coded], purchases: Mask, options: ReadOptions
 ) -> tuple[Coded, dict[str, Mask]]:
     """The behaviours, with returns as refunds; and by reason, the lines that are no event."""
@@ -101,19 +102,17 @@ def _outcomes(status: Coded, options: ReadOptions) -> list[str | None]:
     if (unknown := [s for s, each in used if each is None]) and not options.cancelled:
         advice = "Name those that are not purchases with --cancelled, or give --status-column none."
         if len(unknown) == len(used) > 1:
-            raise InputError(f"The order statuses {listing(unknown)} are not understood. {advice}")
-        message = f"Orders with the status {listing(unknown)} count as purchases. {advice}"
+            raise InputError(f"The order statuses {quoted(unknown)} are not understood. {advice}")
+        message = f"Orders with the status {quoted(unknown)} count as purchases. {advice}"
         warnings.warn(message, DataWarning, stacklevel=2)
     return outcomes
 
 
-def order_lines(history: Histories, events: Ints, columns: dict[str, Coded]) -> OrderLines | None:
+def order_lines(history: Histories, events: Ints, columns: dict[str, Coded]) -> OrderLines:
     """`events` is each row's event. Different lines of one event add up; identical ones do not."""
     numbers = [role for role in ("quantity", "price") if role in columns]
     given: dict[str, Any] = {role: columns[role].numbers(role) for role in numbers}
     given |= {"order": columns["order"].codes} if "order" in columns else {}
-    if not given:
-        return None
     lines = pl.DataFrame({"event": events, **given})
     arrays = {role: NO_LINES.get(role, len(history.item)) for role in given}
     merged = np.bincount(events, minlength=len(history.item))[events] > 1

@@ -7,7 +7,7 @@ import polars as pl
 
 from spectrarec.arrays import Ints
 from spectrarec.data.reading.coding import MISSING, Coded
-from spectrarec.data.reading.columns import STAND_INS
+from spectrarec.data.reading.columns import ANONYMOUS_ROLES
 
 PLACEHOLDERS = ["NA", "0", "-1"]  # what exports write for a guest
 _ORDERS_OF_A_PLACEHOLDER = 3  # times as many as any customer has
@@ -22,7 +22,7 @@ class People:
 
 def identify(columns: dict[str, Coded]) -> People:
     """An anonymous id's rows join its login, unless several logins share it."""
-    stand_ins = {role: columns[role] for role in STAND_INS if role in columns}
+    stand_ins = {role: columns[role] for role in ANONYMOUS_ROLES if role in columns}
     login = _without_placeholders(columns["user"], stand_ins, columns.get("order"))
     aliases: dict[str, str] = {}
     counts = dict.fromkeys(("anonymous_ids", "linked", "shared", "joined_rows"), 0)

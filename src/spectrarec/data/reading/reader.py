@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from spectrarec.data.behaviors import clean_name
+from spectrarec.data.changes import with_catalogue
 from spectrarec.data.events import EventLog
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.reading.assembly import Reading, assemble, warn_of_losses
@@ -37,7 +38,7 @@ def read_events(source: Any, target: str | None = None, **options: Any) -> Event
         reading = read(source.to_frame(), ReadOptions.parse(options))
         log = require_target(reading)
         return replace(
-            log if source.catalogue is None else log.with_catalogue(source.catalogue),
+            log if source.catalogue is None else with_catalogue(log, source.catalogue),
             users=Vocabulary(log.users.ids, source.users.aliases),
             columns=source.columns,
             reading=source.reading,

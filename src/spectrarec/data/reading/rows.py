@@ -17,7 +17,7 @@ from spectrarec.data.reading.coding import (
     rounded_ids,
     without_nulls,
 )
-from spectrarec.data.reading.columns import STAND_INS, Choice
+from spectrarec.data.reading.columns import ANONYMOUS_ROLES, Choice
 from spectrarec.data.reading.encoder import Encoder
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.table import Table
@@ -26,7 +26,7 @@ from spectrarec.data.reading.values import FALSE
 from spectrarec.errors import DataWarning
 from spectrarec.threads import in_background, parallel_map
 
-_IDS = ("user", *STAND_INS, "item")
+_IDS = ("user", *ANONYMOUS_ROLES, "item")
 _TIMES = ("time", "date")
 
 

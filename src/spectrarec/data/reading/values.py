@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import polars as pl
 
 from spectrarec.data.behaviors import clean_name, kind_of
-from spectrarec.data.reading.coding import as_numbers, without_nulls
-from spectrarec.data.reading.names import USUAL_NAMES, plain_name
+from spectrarec.data.cells import as_numbers, plain_name
+from spectrarec.data.reading.coding import without_nulls
+from spectrarec.data.reading.names import USUAL_NAMES
 from spectrarec.data.reading.options import ReadOptions
 from spectrarec.data.reading.table import Table
 from spectrarec.data.reading.times import looks_like_times

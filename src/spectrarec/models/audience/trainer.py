@@ -17,6 +17,7 @@ from spectrarec.errors import InputError
 from spectrarec.models.audience.classifier import log_odds, sigmoid
 from spectrarec.models.audience.model import SOURCES, Audience
 from spectrarec.models.contract import Model, State
+from spectrarec.models.ranking.network import scale_of
 from spectrarec.models.registry import create
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.lists import ItemLists
@@ -156,7 +157,7 @@ class _Classifier(nn.Module):
         super().__init__()
         count, deviation = features.shape[1], features.std(0).nan_to_num()
         self.register_buffer("center", features.mean(0))
-        self.register_buffer("scale", (deviation > 1e-4) / deviation.clamp(min=0.05))
+        self.register_buffer("scale", scale_of(deviation))
         self.register_buffer("base", torch.tensor([bias]))
         self.first = nn.Parameter(torch.randn(count, width) / count**0.5)
         self.second = nn.Parameter(torch.randn(width, width // 2) / width**0.5)

@@ -10,6 +10,7 @@ import numpy as np
 
 from spectrarec.arrays import Floats, Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import interactions
 from spectrarec.jit import compiled
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, mark, row_of, unmark
 
@@ -18,20 +19,20 @@ _LEAST_DEVIATIONS = 4.0
 _TRIED = 3  # of the items that add most to an entry's score
 
 
-class Audiences(NamedTuple):
+class ItemUsers(NamedTuple):
     users: ItemLists  # a row per item, of its users in ascending order
     share: Floats  # [users]: their share of all pairs of a user and an item
 
     @staticmethod
-    def of(log: EventLog, buyers: bool) -> Audiences:
-        edges = log.matrix(log.target_index) if buyers else log.matrix()
+    def of(log: EventLog, buyers: bool) -> ItemUsers:
+        edges = interactions(log, log.target_index) if buyers else interactions(log)
         by_item = edges.tocsc()
         users = ItemLists(by_item.indptr.astype(np.int64), by_item.indices.astype(np.int32))
-        return Audiences(users, np.diff(edges.indptr) / max(edges.nnz, 1))
+        return ItemUsers(users, np.diff(edges.indptr) / max(edges.nnz, 1))
 
 
 @compiled
-def _associated(audiences: Audiences, first: int, second: int) -> bool:
+def _associated(audiences: ItemUsers, first: int, second: int) -> bool:
     few, many = row_of(audiences.users, first), row_of(audiences.users, second)
     if len(few) > len(many):
         few, many = many, few
@@ -48,7 +49,7 @@ def _associated(audiences: Audiences, first: int, second: int) -> bool:
 
 @compiled
 def telling_anchors(
-    events: ScoredLists, neighbors: ScoredLists, audiences: Audiences, lists: ItemLists, marks: Ints
+    events: ScoredLists, neighbors: ScoredLists, audiences: ItemUsers, lists: ItemLists, marks: Ints
 ) -> Ints:
     """[entries]: of the items in `events` that add most to the entry's score, the first that is
     associated with it; or -1."""

@@ -2,9 +2,9 @@
 
 from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
-from spectrarec.models.counting.nearest import Similarities
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
-from spectrarec.models.counting.weights import item_degrees, normalized_edges, purchases
+from spectrarec.models.similarity.nearest import Similarities
+from spectrarec.models.similarity.weights import item_degrees, normalized_edges, purchases
 from spectrarec.pipeline.reasons import is_purchase
 
 

@@ -12,8 +12,8 @@ from spectrarec.data.products.terms import WORD, Terms, terms_if_unchanged
 from spectrarec.jit import compiled, item_marks, prefetch
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import Change, State
-from spectrarec.models.counting.term_index import TermIndex
-from spectrarec.models.counting.weights import NEWEST_EVENTS, DecayOptions, event_weight
+from spectrarec.models.similarity.term_index import TermIndex
+from spectrarec.models.similarity.weights import NEWEST_EVENTS, DecayOptions, event_weight
 from spectrarec.pipeline.constraints import NO_FILTER, Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import copy_item_features

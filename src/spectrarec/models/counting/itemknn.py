@@ -4,9 +4,9 @@ import numpy as np
 
 from spectrarec.arrays import Floats
 from spectrarec.data.events import EventLog
-from spectrarec.models.counting.nearest import Similarities
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
-from spectrarec.models.counting.weights import interest, item_degrees
+from spectrarec.models.similarity.nearest import Similarities
+from spectrarec.models.similarity.weights import interest, item_degrees
 from spectrarec.options import option
 
 

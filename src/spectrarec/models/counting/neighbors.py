@@ -14,14 +14,14 @@ from spectrarec.data.shards import summed
 from spectrarec.jit import compiled, prefetch
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import Change, State
-from spectrarec.models.counting.anchors import Audiences, telling_anchors
-from spectrarec.models.counting.nearest import (
+from spectrarec.models.counting.anchors import ItemUsers, telling_anchors
+from spectrarec.models.similarity.nearest import (
     Similarities,
     nearest_neighbors,
     product,
     with_unit_mean,
 )
-from spectrarec.models.counting.weights import (
+from spectrarec.models.similarity.weights import (
     NEWEST_EVENTS,
     DecayOptions,
     weighted_events,
@@ -111,9 +111,9 @@ class NeighborRecommender[Config: NeighborOptions](Recommender[Config]):
         names = log.item_names
         return [self.phrase(names[item]) if item >= 0 else None for item in anchors.tolist()]
 
-    def _audiences(self) -> Audiences:
+    def _audiences(self) -> ItemUsers:
         if self.table.audiences is None:
-            self.table.audiences = Audiences.of(self.log, self.of_buyers)
+            self.table.audiences = ItemUsers.of(self.log, self.of_buyers)
         return self.table.audiences
 
     def candidates(self, context: Context, constraints: Constraints) -> Scores | None:
@@ -157,7 +157,7 @@ class NeighborTable:
 
     def __init__(self, log: EventLog, neighbors: ScoredLists) -> None:
         self.log, self.neighbors = log, neighbors
-        self.audiences: Audiences | None = None  # only reasons need them
+        self.audiences: ItemUsers | None = None  # only reasons need them
         self.feature_names = (
             *(f"sum.{behavior}" for behavior in log.behaviors),
             *("max", "links"),

@@ -8,9 +8,9 @@ from spectrarec.arrays import Floats, Ints, inverse_root
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Events, is_repeated
 from spectrarec.jit import compiled, item_marks, prefetch
-from spectrarec.models.counting.nearest import Similarities
 from spectrarec.models.counting.neighbors import NeighborOptions, NeighborRecommender
-from spectrarec.models.counting.weights import NEWEST_EVENTS
+from spectrarec.models.similarity.nearest import Similarities
+from spectrarec.models.similarity.weights import NEWEST_EVENTS
 from spectrarec.options import option
 from spectrarec.pipeline.lists import (
     ItemLists,

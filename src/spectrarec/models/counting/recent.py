@@ -13,7 +13,7 @@ from spectrarec.jit import compiled
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import State
 from spectrarec.models.counting.own_events import fill, own_feature_names
-from spectrarec.models.counting.weights import DecayOptions
+from spectrarec.models.similarity.weights import DecayOptions
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import copy_item_features

@@ -11,8 +11,8 @@ from spectrarec.data.histories import Events
 from spectrarec.data.shards import added_up, by_shard, on_workers, summed, worker_count
 from spectrarec.jit import compiled, prefetch
 from spectrarec.models.contract import Change, State
-from spectrarec.models.counting.term_index import TermIndex
-from spectrarec.models.counting.weights import (
+from spectrarec.models.similarity.term_index import TermIndex
+from spectrarec.models.similarity.weights import (
     NEWEST_EVENTS,
     DecayOptions,
     event_weight,

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from spectrarec.models.graph.spectral import xavier
+from spectrarec.models.graph.network import xavier
 
 type AttentionKind = Literal["behaviors", "features", "none"]
 

@@ -12,8 +12,10 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.data.ids import Vocabulary
 from spectrarec.models.contract import Change, Model, State
-from spectrarec.models.graph.objective import GraphNetwork, GraphObjective, GraphOptions
-from spectrarec.models.graph.propagation import rows_at, weighted_sums
+from spectrarec.models.graph.network import GraphNetwork
+from spectrarec.models.graph.objective import GraphObjective
+from spectrarec.models.graph.options import GraphOptions
+from spectrarec.models.graph.propagation import rows_at, weighted_rows
 from spectrarec.models.neural import NeuralRecommender, with_new_items
 from spectrarec.models.saved_vectors import SavedVectors
 from spectrarec.pipeline.context import Context
@@ -68,7 +70,7 @@ class GraphRecommender[Config: GraphOptions](NeuralRecommender[Config, GraphNetw
         """A user's own vector, unless their node is -1, plus the mean of their items'."""
         known = torch.as_tensor(nodes >= 0, device=self.device)[:, None]
         weights = 1 / history.lengths[history.row]
-        mean = weighted_sums(self.item_rows, history.item, history.offsets, weights)
+        mean = weighted_rows(self.item_rows, history.item, history.offsets, weights)
         return mean + known * self.nodes[np.maximum(nodes, 0)]
 
     def as_source(self) -> Model[Any]:

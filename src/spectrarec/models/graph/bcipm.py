@@ -9,8 +9,10 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints, rows_of
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import interactions
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
+from spectrarec.models.graph.network import GraphNetwork, Step
+from spectrarec.models.graph.options import GraphOptions
 from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.options import option
 from spectrarec.training.losses import dot
@@ -43,10 +45,10 @@ class BCIPMNetwork(GraphNetwork[BCIPMOptions]):
         self.content = nn.Linear(2 * dim + behaviors, dim, bias=False)
 
     def connect(self, log: EventLog) -> None:
-        self.log, self.purchases = log, log.matrix(log.target_index)
-        self.everything = Graph(log.matrix(), self.embedding.device)
+        self.log, self.purchases = log, interactions(log, log.target_index)
+        self.everything = Graph(interactions(log), self.embedding.device)
         self.bought = Graph(self.purchases, self.embedding.device)
-        self.unvisited = UnseenSampler(log.matrix())
+        self.unvisited = UnseenSampler(interactions(log))
 
     def spread(self, graph: Graph, start: Tensor, nodes: Ints | None = None) -> Tensor:
         weights = [1] + [1 + 1 / layer for layer in range(1, self.options.layers + 1)]
@@ -56,8 +58,10 @@ class BCIPMNetwork(GraphNetwork[BCIPMOptions]):
         self, shared: Tensor, user: Ints, item: Ints, behavior: Ints
     ) -> tuple[Tensor, Tensor]:
         """h(u, i, b), and the item's vector."""
-        users, items = (shared.index_select(0, self.here(n)) for n in (user, self.users + item))
-        codes = self.codes.index_select(0, self.here(behavior.astype(np.int64)))
+        users, items = (
+            shared.index_select(0, self.on_device(n)) for n in (user, self.users + item)
+        )
+        codes = self.codes.index_select(0, self.on_device(behavior.astype(np.int64)))
         reset, update = self.gates(torch.cat([users, items, codes], 1)).sigmoid().chunk(2, 1)
         return update * self.content(torch.cat([reset * users, items, codes], 1)).tanh(), items
 
@@ -68,8 +72,8 @@ class BCIPMNetwork(GraphNetwork[BCIPMOptions]):
         counts = np.diff(purchases.indptr)
         row, target = rows_of(counts), np.full(purchases.nnz, self.log.target_index)
         liked, _ = self.preference(shared, user_ids[row], purchases.indices, target)
-        summed = own.new_zeros(len(user_ids), own.shape[1]).index_add(0, self.here(row), liked)
-        mix = self.here(1 / np.maximum(counts, 1))[:, None].to(own.dtype)
+        summed = own.new_zeros(len(user_ids), own.shape[1]).index_add(0, self.on_device(row), liked)
+        mix = self.on_device(1 / np.maximum(counts, 1))[:, None].to(own.dtype)
         users = torch.cat([(1 - mix) * summed, mix * both[: len(user_ids)]], 1)
         return torch.cat([users, torch.cat([own, both], 1)[len(user_ids) :]])
 

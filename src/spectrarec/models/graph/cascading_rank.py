@@ -8,6 +8,7 @@ from pydantic import model_validator
 from torch import Tensor
 
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import by_behavior
 from spectrarec.data.pairs import Pairs
 from spectrarec.models.base import Recommender
 from spectrarec.models.graph.propagation import Graph
@@ -36,7 +37,7 @@ class CascadingRank(Recommender[CascadingRankOptions]):
 
     def index(self, log: EventLog) -> None:
         super().index(log)
-        self._graphs = [Graph(edges, self.device) for edges in log.matrices()]
+        self._graphs = [Graph(edges, self.device) for edges in by_behavior(log)]
 
     @property
     def answers_with_torch(self) -> bool:

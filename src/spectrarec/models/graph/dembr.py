@@ -11,8 +11,10 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import by_behavior
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
+from spectrarec.models.graph.network import GraphNetwork, Step
+from spectrarec.models.graph.options import GraphOptions
 from spectrarec.models.graph.propagation import neighbor_means, rows_at
 from spectrarec.options import option
 from spectrarec.training.losses import dot
@@ -50,7 +52,7 @@ class DeMBRNetwork(GraphNetwork[DeMBROptions]):
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
 
     def connect(self, log: EventLog) -> None:
-        self.edges = log.matrices()
+        self.edges = by_behavior(log)
         self._factored_at = self._pruned_at = -1
 
     def factors(self) -> tuple[Tensor, Tensor]:
@@ -58,7 +60,7 @@ class DeMBRNetwork(GraphNetwork[DeMBROptions]):
         if (updates := int(self.steps) // _STEPS_PER_UPDATE) != self._factored_at:
             halves = 0.5 ** (1 + np.arange(_UPDATES_KEPT).repeat(self.options.dim))
             users, items = self.sides(functional.pad(self.memory, (0, 1), value=1))
-            users.mul_(self.here(np.append(halves, 0.5**updates)).to(users.dtype))
+            users.mul_(self.on_device(np.append(halves, 0.5**updates)).to(users.dtype))
             self._factors, self._grams = (users, items), (users.T @ users, items.T @ items)
             self._factored_at = updates
         return self._factors
@@ -71,7 +73,7 @@ class DeMBRNetwork(GraphNetwork[DeMBROptions]):
         users, items = self.factors()
 
         def pruned(edges: csr_array) -> csr_array:
-            ends = (self.here(own).split(_EDGES_PER_BLOCK) for own in edges.nonzero())
+            ends = (self.on_device(own).split(_EDGES_PER_BLOCK) for own in edges.nonzero())
             scores = [dot(users[u], items[i]) for u, i in zip(*ends, strict=True)]
             kept = (torch.cat(scores) >= self.options.pruning).cpu().numpy()
             return csr_array((edges.data * kept, edges.indices, edges.indptr), edges.shape)

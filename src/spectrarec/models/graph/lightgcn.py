@@ -6,9 +6,11 @@ from torch import Tensor
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import interactions
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph, rows_at
+from spectrarec.models.graph.network import GraphNetwork, Step, batch_l2
+from spectrarec.models.graph.options import GraphOptions
+from spectrarec.models.graph.propagation import Graph, layer_mean, rows_at
 from spectrarec.options import option
 from spectrarec.training.run import Run
 
@@ -24,22 +26,9 @@ class LightGCNOptions(GraphOptions):
     )
 
 
-def layer_mean(layers: int) -> list[float]:
-    return [1 / (layers + 1)] * (layers + 1)
-
-
-def batch_l2(table: Tensor, batch: Step) -> Tensor:
-    """Half the squared norms of the rows of `table` in each role, over the batch size."""
-    squares = table.square().sum(1)
-    total = squares.new_zeros(())
-    for role in batch.roles:
-        total = total + squares.index_select(0, role).sum()
-    return total / (2 * len(batch.users))
-
-
 class LightGCNNetwork(GraphNetwork[LightGCNOptions]):
     def connect(self, log: EventLog) -> None:
-        self.purchases = Graph(log.matrix(log.target_index), self.embedding.device)
+        self.purchases = Graph(interactions(log, log.target_index), self.embedding.device)
 
     def forward(self, nodes: Ints | None = None) -> Tensor:
         return self.purchases.propagate(

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import by_behavior
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import batch_l2, layer_mean, pretrained
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph, rows_at
-from spectrarec.models.graph.spectral import xavier
+from spectrarec.models.graph.lightgcn import pretrained
+from spectrarec.models.graph.network import GraphNetwork, Step, batch_l2, xavier
+from spectrarec.models.graph.options import GraphOptions
+from spectrarec.models.graph.propagation import Graph, layer_mean, rows_at
 from spectrarec.options import option
 from spectrarec.training.run import Run
 
@@ -33,7 +34,7 @@ class MBCGCNNetwork(GraphNetwork[MBCGCNOptions]):
         self.for_users, self.for_items = (xavier(log.target_index, options.dim) for _ in range(2))
 
     def connect(self, log: EventLog) -> None:
-        self.graphs = [Graph(edges, self.embedding.device) for edges in log.matrices()]
+        self.graphs = [Graph(edges, self.embedding.device) for edges in by_behavior(log)]
 
     def forward(self, nodes: Ints | None = None) -> Tensor:
         depths = [*self.options.layers_by_behavior, *[self.options.layers] * len(self.graphs)]

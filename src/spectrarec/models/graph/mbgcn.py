@@ -9,11 +9,12 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import by_behavior
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import batch_l2, pretrained
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
+from spectrarec.models.graph.lightgcn import pretrained
+from spectrarec.models.graph.network import GraphNetwork, Step, batch_l2, xavier
+from spectrarec.models.graph.options import GraphOptions
 from spectrarec.models.graph.propagation import Matrix, over_rows, rows_at
-from spectrarec.models.graph.spectral import xavier
 from spectrarec.options import option
 from spectrarec.training.run import Run
 
@@ -39,8 +40,8 @@ class MBGCNNetwork(GraphNetwork[MBGCNOptions]):
         self.relevance = xavier(behaviors, 2 * dim)
 
     def connect(self, log: EventLog) -> None:
-        device, edges = self.embedding.device, log.matrices()
-        self.counts = self.here(np.array([own.sum(1) for own in edges]))  # [behaviours, users]
+        device, edges = self.embedding.device, by_behavior(log)
+        self.counts = self.on_device(np.array([own.sum(1) for own in edges]))  # [behaviours, users]
         self.means = [Matrix(over_rows(own, own.sum(1)), device) for own in edges]
         # The item graph is R'R, which is applied as two products and never formed.
         self.to_users = [Matrix(own, device) for own in edges]

@@ -8,10 +8,11 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import by_behavior
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import batch_l2, layer_mean
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph, rows_at
+from spectrarec.models.graph.network import GraphNetwork, Step, batch_l2
+from spectrarec.models.graph.options import GraphOptions
+from spectrarec.models.graph.propagation import Graph, layer_mean, rows_at
 from spectrarec.options import option
 from spectrarec.training.losses import bpr, info_nce, projection
 from spectrarec.training.sampling import UnseenSampler
@@ -36,7 +37,7 @@ class MBIDNetwork(GraphNetwork[MBIDOptions]):
         self.second = nn.Parameter(torch.randn(behaviors, narrow, 1) / narrow**0.5)
 
     def connect(self, log: EventLog) -> None:
-        edges = log.matrices()
+        edges = by_behavior(log)
         self.graphs = [Graph(own, self.embedding.device) for own in edges]
         self.samplers = [*map(UnseenSampler, edges[:-1])]
 

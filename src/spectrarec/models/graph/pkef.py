@@ -9,9 +9,10 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import by_behavior
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import batch_l2
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
+from spectrarec.models.graph.network import GraphNetwork, Step, batch_l2
+from spectrarec.models.graph.options import GraphOptions
 from spectrarec.models.graph.propagation import neighbor_means, rows_at
 from spectrarec.options import option
 from spectrarec.pipeline.context import Context
@@ -48,7 +49,7 @@ class PKEFNetwork(GraphNetwork[PKEFOptions]):
         self.item_gate = nn.Linear(options.dim, len(log.behaviors), bias=False)
 
     def connect(self, log: EventLog) -> None:
-        edges = log.matrices()
+        edges = by_behavior(log)
         self.graphs = [neighbor_means(own, self.embedding.device) for own in edges]
         self.tasks = {len(edges) - 1: 1.0} | ({1: self.options.second_weight} if edges[2:] else {})
         # With another behaviour: the task's pairs that lack it.

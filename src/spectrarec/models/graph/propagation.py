@@ -133,7 +133,7 @@ def rows_at(table: Tensor, nodes: Ints | None) -> Tensor:
     return table.index_select(0, torch.as_tensor(nodes, device=table.device))
 
 
-def weighted_sums(table: Tensor, rows: Ints, offsets: Ints, weights: Floats) -> Tensor:
+def weighted_rows(table: Tensor, rows: Ints, offsets: Ints, weights: Floats) -> Tensor:
     """Sum the weighted `rows` of the table between each offset and the next."""
     matrix = csr_array((weights, rows, offsets), (len(offsets) - 1, len(table)))
     return Sparse(matrix, table.device) @ table
@@ -187,3 +187,7 @@ class _Propagation(torch.autograd.Function):
                 flow.addcmul_(layer, along, value=-1).mul_(scale)
             flow = matrix @ flow
         return plus_direct(flow, first_weight), None, None, None, None
+
+
+def layer_mean(layers: int) -> list[float]:
+    return [1 / (layers + 1)] * (layers + 1)

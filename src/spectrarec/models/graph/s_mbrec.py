@@ -10,10 +10,11 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints, Mask
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import by_behavior
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import batch_l2, layer_mean
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
-from spectrarec.models.graph.propagation import Graph, rows_at
+from spectrarec.models.graph.network import GraphNetwork, Step, batch_l2
+from spectrarec.models.graph.options import GraphOptions
+from spectrarec.models.graph.propagation import Graph, layer_mean, rows_at
 from spectrarec.options import option
 
 # Adam moves each weight at one rate. At the embeddings', the heads would learn only popularity.
@@ -45,9 +46,9 @@ class SMBRecNetwork(GraphNetwork[SMBRecOptions]):
         self.embedding.data = self.embedding.data[:, :dim].repeat(1, behaviors)
 
     def connect(self, log: EventLog) -> None:
-        edges = log.matrices()
+        edges = by_behavior(log)
         self.graphs = [Graph(own, self.embedding.device) for own in edges]
-        self.counts = self.here(np.array([own.sum(1) for own in edges]))  # [behaviours, users]
+        self.counts = self.on_device(np.array([own.sum(1) for own in edges]))  # [behaviours, users]
         self.bought, self.buyers = edges[-1], edges[-1].T.tocsr()
 
     def views(self, nodes: Ints | None) -> Tensor:
@@ -73,10 +74,10 @@ class SMBRecNetwork(GraphNetwork[SMBRecOptions]):
         sides = (batch.user_ids, 0, self.bought), (batch.item_ids, self.users, self.buyers)
         for ids, first, edges in sides:
             some = batch.some_distinct(ids)
-            own = views.index_select(1, self.here(batch.nodes.searchsorted(first + some)))
+            own = views.index_select(1, self.on_device(batch.nodes.searchsorted(first + some)))
             own = functional.normalize(own, dim=2)
             logits = own[-1] / options.contrast_temperature @ own[:-1].mT
-            similar = self.here(_similar(edges[some], options.similar_above))
+            similar = self.on_device(_similar(edges[some], options.similar_above))
             chances = (logits.softmax(2) * similar).sum(2)
             loss = loss - options.contrast * chances.log().mean(1).sum()
         return self.fuse(views, batch.nodes), loss

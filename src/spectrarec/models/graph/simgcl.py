@@ -8,9 +8,10 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import interactions
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.lightgcn import batch_l2
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
+from spectrarec.models.graph.network import GraphNetwork, Step, batch_l2
+from spectrarec.models.graph.options import GraphOptions
 from spectrarec.models.graph.propagation import Graph
 from spectrarec.options import option
 from spectrarec.training.losses import info_nce
@@ -27,7 +28,7 @@ class SimGCLOptions(GraphOptions):
 
 class SimGCLNetwork(GraphNetwork[SimGCLOptions]):
     def connect(self, log: EventLog) -> None:
-        self.purchases = Graph(log.matrix(log.target_index), self.embedding.device)
+        self.purchases = Graph(interactions(log, log.target_index), self.embedding.device)
 
     def forward(self, nodes: Ints | None = None) -> Tensor:
         weights = [0] + [1 / self.options.layers] * self.options.layers
@@ -47,7 +48,7 @@ class SimGCLNetwork(GraphNetwork[SimGCLOptions]):
         options, vectors, passes = self.options, self(batch.nodes), (self.noisy(), self.noisy())
         loss = options.l2 * batch_l2(vectors, batch)
         for role in (batch.user_ids, self.users + batch.item_ids):
-            nodes = self.here(batch.some_distinct(role))
+            nodes = self.on_device(batch.some_distinct(role))
             first, second = (each.index_select(0, nodes) for each in passes)
             loss = loss + options.contrast * info_nce(first, second, options.contrast_temperature)
         return vectors, loss

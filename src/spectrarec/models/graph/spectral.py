@@ -5,6 +5,8 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from spectrarec.models.graph.network import xavier
+
 type FilterKind = Literal["complex", "real", "none", "low-pass", "high-pass", "gate", "mlp"]
 
 
@@ -49,9 +51,3 @@ class ViewFilter(nn.Module):
         identity = torch.eye(self.dim, dtype=weight.dtype, device=weight.device)
         matrices: Tensor = torch.fft.irfft(torch.fft.rfft(identity) * response[:, None], self.dim)
         return matrices
-
-
-def xavier(count: int, dim: int) -> nn.Parameter:
-    """A stack of square matrices, each with Xavier's uniform start."""
-    bound = (3 / dim) ** 0.5
-    return nn.Parameter(torch.empty(count, dim, dim).uniform_(-bound, bound))

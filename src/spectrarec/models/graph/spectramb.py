@@ -10,11 +10,13 @@ from torch.nn import functional
 from spectrarec.arrays import Ints, inverse_root
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
+from spectrarec.data.matrices import by_behavior, interactions
 from spectrarec.data.pairs import Pairs
 from spectrarec.models.graph.attention import AttentionKind, ContextAttention
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions
-from spectrarec.models.graph.propagation import Graph, layers, weighted_sums
+from spectrarec.models.graph.network import GraphNetwork
+from spectrarec.models.graph.options import GraphOptions
+from spectrarec.models.graph.propagation import Graph, layers, weighted_rows
 from spectrarec.models.graph.spectral import FilterKind, ViewFilter
 from spectrarec.options import option
 
@@ -108,7 +110,7 @@ class SpectraMBNetwork(GraphNetwork[SpectraMBOptions]):
         self.views: list[Graph] = []
 
     def connect(self, log: EventLog) -> None:
-        edges = [*log.matrices(), log.matrix()]
+        edges = [*by_behavior(log), interactions(log)]
         self.views = [Graph(matrix, self.embedding.device) for matrix in edges]
 
     def raw(self, nodes: Ints | None = None) -> list[Tensor]:
@@ -160,7 +162,7 @@ class SpectraMB(GraphRecommender[SpectraMBOptions]):
             in_view = (history.behavior == index) | (index == len(self.log.behaviors))
             edges = Pairs.of(rows, history.row[in_view], history.item[in_view])
             weights = inverse_root(edges.lengths)[edges.row]
-            own_layers = weighted_sums(item_layers, edges.item, edges.offsets, weights)
+            own_layers = weighted_rows(item_layers, edges.item, edges.offsets, weights)
             own_layers = own_layers.view(rows, self.options.layers, -1)
             if self.options.unit_layers:
                 own_layers = functional.normalize(own_layers, dim=2)

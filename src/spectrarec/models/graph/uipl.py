@@ -10,9 +10,11 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import interactions
 from spectrarec.errors import InputError
 from spectrarec.models.graph.base import GraphRecommender
-from spectrarec.models.graph.objective import GraphNetwork, GraphOptions, Step
+from spectrarec.models.graph.network import GraphNetwork, Step
+from spectrarec.models.graph.options import GraphOptions
 from spectrarec.models.graph.propagation import Graph, rows_at
 from spectrarec.options import option
 from spectrarec.training.losses import dot, log_partition
@@ -59,10 +61,12 @@ class UIPLNetwork(GraphNetwork[UIPLOptions]):
     def connect(self, log: EventLog) -> None:
         single = range(len(log.behaviors))
         unions = [union for size in single for union in combinations(single, size + 1)]
-        self.graphs = [Graph(log.matrix(*union), self.embedding.device) for union in unions]
+        self.graphs = [Graph(interactions(log, *union), self.embedding.device) for union in unions]
         degrees = np.array([graph.item_degrees for graph in self.graphs[: len(single)]])
-        self.shares = self.here(degrees / np.maximum(degrees.sum(0), 1)).to(self.embedding.dtype)
-        self.log, self.unvisited = log, UnseenSampler(log.matrix())
+        self.shares = self.on_device(degrees / np.maximum(degrees.sum(0), 1)).to(
+            self.embedding.dtype
+        )
+        self.log, self.unvisited = log, UnseenSampler(interactions(log))
 
     def parts(self, user_ids: np.ndarray) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Users' invariant and residual parts by environment, all items, and the KL term."""
@@ -97,11 +101,13 @@ class UIPLNetwork(GraphNetwork[UIPLOptions]):
             history.offsets[user_ids] + batch.rng.integers(history.lengths[user_ids])
         ]
         _, item, truth = self.with_negatives(user_ids, visited, self.unvisited, batch.rng)
-        rivals = items.index_select(0, self.here(item)).view(-1, len(user_ids), options.dim)
-        logits = torch.einsum("mud,nud->mnu", invariant, rivals).flatten(1)
+        of_negatives = items.index_select(0, self.on_device(item)).view(
+            -1, len(user_ids), options.dim
+        )
+        logits = torch.einsum("mud,nud->mnu", invariant, of_negatives).flatten(1)
         pointwise = functional.binary_cross_entropy_with_logits(logits, truth.expand_as(logits))
 
-        some = self.here(batch.some_distinct(np.arange(len(user_ids))))
+        some = self.on_device(batch.some_distinct(np.arange(len(user_ids))))
         other = (target + batch.rng.integers(1, max(len(self.graphs), 2))) % len(self.graphs)
         anchor, positive = (
             functional.normalize(invariant[m].index_select(0, some)) for m in (target, other)

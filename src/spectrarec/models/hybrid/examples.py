@@ -15,13 +15,11 @@ from spectrarec.models.contract import Model
 from spectrarec.models.hybrid.folds import Fold, Plan
 from spectrarec.models.hybrid.indexing import indexed
 from spectrarec.models.hybrid.model import Hybrid
-from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.neural import NeuralRecommender
-from spectrarec.pipeline.answer import blocks
-from spectrarec.pipeline.context import Context
+from spectrarec.models.ranking.sampling import sample_lists
+from spectrarec.models.ranking.training_set import TrainingSet
 from spectrarec.pipeline.features import feature_names
 from spectrarec.pipeline.lists import ItemLists
-from spectrarec.threads import parallel_map
 
 _USERS_PER_PORTION = 4000
 _WANTED_SHARES = (1, 0.5)  # of `examples`: from the folds by user, and from those by time
@@ -103,31 +101,11 @@ class ExampleBuilder:
         request = held.request(log, 1, exclude_seen="none")
         if on_sale is not None:
             request.allowed, request.filter[:] = on_sale[None], 0
-        requests = blocks(model, request)
-        starts = np.cumsum([0, *map(len, requests)])
         truth = replace(held.truth, keys=held.truth.keys[held.truth.item < len(log.items)])
-        offsets, items, rngs = (
-            truth.offsets,
-            truth.item.astype(np.int32),
-            self.rng.spawn(len(requests)),
+        labels = ItemLists(truth.offsets, truth.item.astype(np.int32)), discovery[held.users]
+        return sample_lists(
+            model, model.ranker_input, request, columns, *labels, self.list_size, self.rng
         )
-
-        def sample(block: int) -> TrainingSet:
-            context = Context.of(log, requests[block])
-            candidates, features = model.ranker_input(context)
-            purchases = ItemLists(offsets[starts[block] : starts[block + 1] + 1], items)
-            return TrainingSet.sample(
-                context,
-                candidates,
-                features,
-                columns,
-                purchases,
-                discovery[context.users],
-                self.list_size,
-                rngs[block],
-            )
-
-        return parallel_map(sample, range(len(requests)))
 
     def _portions(self, fold: Fold) -> Iterator[list[TrainingSet]]:
         """A large shop's fold holds more lists than are wanted."""

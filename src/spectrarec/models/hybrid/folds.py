@@ -12,7 +12,8 @@ import numpy as np
 
 from spectrarec.arrays import Mask, locate
 from spectrarec.data.events import EventLog
-from spectrarec.data.shards import NEVER, view_of
+from spectrarec.data.histories import LATEST
+from spectrarec.data.shards import view_of
 from spectrarec.data.splits import Cut, cut_at, cut_last, cut_random, some_buyers
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.validation import Validation
@@ -41,7 +42,7 @@ class Fold:
     # Neural sources train once, so they take part only in folds whose labels they never saw.
     neural: bool = False
     horizon: Mask | None = None  # [events]: where one moment cuts the log, all purchases after it
-    before: int = NEVER  # a moment from which nobody's events are visible
+    before: int = LATEST  # a moment from which nobody's events are visible
 
 
 class Plan(NamedTuple):

@@ -11,7 +11,7 @@ from spectrarec.errors import InputError, ModelFolderError
 from spectrarec.evaluation.heldout import HeldOut
 from spectrarec.models.audience.model import Audience
 from spectrarec.models.base import Recommender
-from spectrarec.models.contract import Change, Model, State
+from spectrarec.models.contract import Change, Model, State, first_reasons
 from spectrarec.models.hybrid.fusion import fused
 from spectrarec.models.hybrid.options import HybridOptions
 from spectrarec.models.registry import create
@@ -107,10 +107,9 @@ class Hybrid(Recommender[HybridOptions]):
         return candidates, compute_features(self.sources, context, candidates)
 
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
-        """That of the first source which has one. Shared buyers are the most telling."""
+        """Shared buyers are the most telling."""
         sources = sorted(self.sources, key=lambda source: source.name != "cobought")
-        said = zip(*(source.reasons(context, lists) for source in sources), strict=True)
-        return [next(filter(None, reasons), None) for reasons in said]
+        return first_reasons(sources, context, lists)
 
     @property
     def neighbors(self) -> ScoredLists:

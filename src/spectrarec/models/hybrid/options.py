@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Self
 from pydantic import field_validator, model_validator
 
 from spectrarec.data.events import EventLog
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
 from spectrarec.models.base import Recommender
 from spectrarec.models.contract import Model
 from spectrarec.models.registry import create, require_known
 from spectrarec.options import option
+from spectrarec.text import quoted
 from spectrarec.training.options import LoopOptions
 
 COUNTING_SOURCES = (
@@ -134,7 +135,7 @@ class HybridOptions(LoopOptions):
         if "hybrid" in self.sources or len(set(self.sources)) < len(self.sources):
             raise ValueError("sources must be distinct models, other than hybrid")
         if strays := set(self.source_options) - set(self.sources):
-            raise ValueError(f"source_options names {listing(strays)}, which sources does not")
+            raise ValueError(f"source_options names {quoted(strays)}, which sources does not")
         for name in self.sources:
             require_known(name)
         return self

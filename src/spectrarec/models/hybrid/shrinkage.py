@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.models.ranking.training_set import TrainingSet
 from spectrarec.pipeline.ranker import Weights
 
 _RULES = ("recent.score", "buy-again.score", "trending.purchases.medium")

@@ -18,10 +18,10 @@ from spectrarec.models.hybrid.examples import ExampleBuilder
 from spectrarec.models.hybrid.folds import plan_folds
 from spectrarec.models.hybrid.indexing import indexed, source_for
 from spectrarec.models.hybrid.model import Hybrid
-from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective, train_ranker
 from spectrarec.models.hybrid.shrinkage import shrunk
-from spectrarec.models.hybrid.training_set import TrainingSet
 from spectrarec.models.neural import NeuralRecommender
+from spectrarec.models.ranking.network import RankerNetwork, RankerObjective, train_ranker
+from spectrarec.models.ranking.training_set import TrainingSet
 from spectrarec.models.registry import create
 from spectrarec.models.together.trainer import CartTrainer
 from spectrarec.models.validation import Validation, simple_rules

@@ -27,7 +27,7 @@ class GroupedLinear(nn.Module):
         return spread @ self.weight.flatten(0, 1) + group @ self.bias[:, 0]
 
 
-class Update(nn.Module):
+class FeedForward(nn.Module):
     """What follows an attention: residuals, norms, and each group's feed-forward layer."""
 
     def __init__(self, groups: int, dim: int, wide: int, dropout: nn.Module) -> None:
@@ -57,9 +57,9 @@ class InterestBlock(nn.Module):
     def __init__(self, behaviors: int, count: int, dim: int, wide: int, dropout: nn.Module) -> None:
         super().__init__()
         self.interests, self.pool = small(behaviors + 1, count, dim), linear(dim, 1, bias=False)
-        self.gathered = Update(behaviors + 1, dim, wide, dropout)
+        self.gathered = FeedForward(behaviors + 1, dim, wide, dropout)
         self.mixing = small(2, behaviors + 1, count, count)
-        self.returned = Update(behaviors, dim, wide, dropout)
+        self.returned = FeedForward(behaviors, dim, wide, dropout)
 
     def forward(self, events: Tensor, behavior: Tensor, real: Tensor) -> Assigned:
         """`behavior` is one-hot, and `real` is false for padding."""
@@ -67,33 +67,33 @@ class InterestBlock(nn.Module):
         shown = sees & real[:, None, None]
         interests, outputs = self.interests.expand(len(events), -1, -1, -1), []
         for _ in range(_ROUNDS):
-            weights = _strongest(_fit(interests, events), shown)
+            weights = _strongest(_attention_logits(interests, events), shown)
             interests = self.gathered(
                 interests, (weights.flatten(1, 2) @ events).view(interests.shape), None
             )
             for matrix in self.mixing:
                 interests = interests + torch.einsum("gkj,wgjd->wgkd", matrix, interests).relu()
-            fit = _fit(interests, events).masked_fill(~sees, NO_SCORE)
-            attended = fit.flatten(1, 2).mT.softmax(2) @ interests.flatten(1, 2)
+            logits = _attention_logits(interests, events).masked_fill(~sees, NO_SCORE)
+            attended = logits.flatten(1, 2).mT.softmax(2) @ interests.flatten(1, 2)
             outputs.append(events := self.returned(events, attended, behavior))
         rounds = torch.stack(outputs)
-        top = interests.take_along_dim(fit.argmax(2)[..., None], 2)  # [w, groups, t, dim]
+        top = interests.take_along_dim(logits.argmax(2)[..., None], 2)  # [w, groups, t, dim]
         own = (behavior.mT[..., None] * top[:, :-1]).sum(1)
         return Assigned((self.pool(rounds).softmax(0) * rounds).sum(0), own, top[:, -1])
 
 
-def _fit(interests: Tensor, events: Tensor) -> Tensor:
+def _attention_logits(interests: Tensor, events: Tensor) -> Tensor:
     """Scaled dot products, [windows, groups, interests, positions]."""
     products: Tensor = interests.flatten(1, 2) @ events.mT * events.shape[2] ** -0.5
     return products.view(*interests.shape[:3], -1)
 
 
-def _strongest(fit: Tensor, shown: Tensor) -> Tensor:
+def _strongest(logits: Tensor, shown: Tensor) -> Tensor:
     """A softmax over the few best-fitting events that are shown; all 0 if there are none."""
     count = shown.sum(3, keepdim=True)
     growth = (count / _ALL_KEPT).log().clamp(min=0) / torch.tensor(_LONG_WINDOW / _ALL_KEPT).log()
     kept = (_ALL_KEPT + (_MOST_KEPT - _ALL_KEPT) * growth).long().clamp(max=_MOST_KEPT)
-    fit = fit.masked_fill(~shown, NO_SCORE)
-    best = fit.detach().topk(min(_MOST_KEPT, fit.shape[3])).values
+    logits = logits.masked_fill(~shown, NO_SCORE)
+    best = logits.detach().topk(min(_MOST_KEPT, logits.shape[3])).values
     least = best.take_along_dim(kept.clamp(max=best.shape[3]) - 1, 3)
-    return fit.masked_fill(fit < least, NO_SCORE).softmax(3) * (count > 0)
+    return logits.masked_fill(logits < least, NO_SCORE).softmax(3) * (count > 0)

@@ -3,7 +3,8 @@
 A spectrum is a complex tensor [windows, bands, slots in a band, dim].
 """
 
-from typing import Any, Literal
+from collections.abc import Iterable
+from typing import Any, Literal, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +12,8 @@ from torch import Tensor, nn
 _COARSE = 0.1  # from this epsilon on, single precision tells the smallest eigenvalues apart
 
 
-class BlockLinear(nn.Module):
-    """The weights of a complex, block-diagonal map of the features, which all bins share."""
+class BlockWeights(nn.Module):
+    """Of a complex, block-diagonal map of the features, which all bins share."""
 
     def __init__(self, dim: int, blocks: int) -> None:
         super().__init__()
@@ -20,7 +21,7 @@ class BlockLinear(nn.Module):
         self.weight = nn.Parameter(torch.randn(2, blocks, size, size) / (2 * size) ** 0.5)
         self.bias = nn.Parameter(torch.zeros(2 * dim))
 
-    def forward(self) -> tuple[Tensor, Tensor]:
+    def as_real(self) -> tuple[Tensor, Tensor]:
         """The blocks as real matrices on alternating real and imaginary parts, and the bias."""
         real, imaginary = self.weight
         rows = torch.stack([real, imaginary], 3), torch.stack([-imaginary, real], 3)
@@ -40,7 +41,7 @@ class SpectrumMiner(nn.Module):
             self.bins = nn.Parameter(torch.stack([torch.eye(slots), torch.zeros(slots, slots)]))
         if mixing != "bins":
             # Saved models know the layers by their places around the ReLU.
-            self.channels = nn.ModuleDict({name: BlockLinear(dim, blocks) for name in ("0", "2")})
+            self.channels = nn.ModuleDict({name: BlockWeights(dim, blocks) for name in ("0", "2")})
 
     def fold_into(self, dft: Tensor) -> Tensor:
         """Mixing bins is linear, so it is applied to the DFT [bands, slots, positions] itself."""
@@ -56,7 +57,8 @@ class SpectrumMiner(nn.Module):
         gain = filled.new_zeros(()) if gain is None else gain
         if self.channels is None:
             return spectrum * (share * filled + gain)
-        (first, first_bias), (second, second_bias) = (layer() for layer in self.channels.values())
+        layers = cast(Iterable[BlockWeights], self.channels.values())
+        (first, first_bias), (second, second_bias) = map(BlockWeights.as_real, layers)
         first_bias = torch.where(filled > 0, first_bias, complex(-torch.inf, -torch.inf))
         gain = gain.to(spectrum).expand(spectrum.shape[1:])
         mined: Tensor = _GainAndBlocks.apply(

@@ -11,7 +11,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.models.sequential.base import SequenceRecommender
 from spectrarec.models.sequential.encoder import Encoder, Shape, linear
 from spectrarec.models.sequential.examples import Batch
-from spectrarec.models.sequential.interests import GroupedLinear, InterestBlock, Update
+from spectrarec.models.sequential.interests import FeedForward, GroupedLinear, InterestBlock
 from spectrarec.models.sequential.objective import SequenceObjective
 from spectrarec.models.sequential.options import SequenceOptions
 from spectrarec.models.sequential.windows import Windows, lookup
@@ -47,14 +47,14 @@ class CrossLayer(nn.Module):
     def __init__(self, options: MISSLOptions, behaviors: int, dropout: nn.Module) -> None:
         super().__init__()
         dim, self.heads = options.dim, options.heads
-        self.ask, self.tell = (GroupedLinear(behaviors, dim, n * dim) for n in (1, 2))
-        self.update = Update(behaviors, dim, options.expansion * dim, dropout)
+        self.query, self.key_value = (GroupedLinear(behaviors, dim, n * dim) for n in (1, 2))
+        self.update = FeedForward(behaviors, dim, options.expansion * dim, dropout)
 
     def forward(self, own: Tensor, other: Tensor, behavior: Tensor, allowed: Tensor) -> Tensor:
         """Gives the last positions only, one for each row of `allowed`."""
         asking = slice(-allowed.shape[2], None)
-        asked = self.ask(other[:, asking], behavior[:, asking])
-        parts = asked, *self.tell(own, behavior).chunk(2, 2)
+        asked = self.query(other[:, asking], behavior[:, asking])
+        parts = asked, *self.key_value(own, behavior).chunk(2, 2)
         query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         attended = functional.scaled_dot_product_attention(query, key, value, allowed)
         attended = attended.transpose(1, 2).flatten(2)
@@ -106,7 +106,7 @@ class MISSLObjective(SequenceObjective):
         network = self.network
         items, behaviors, events, own, shared = network.newest
         logits = lookup(network.behavior_head(behaviors) @ network.behaviors.T, batch.window)
-        loss = functional.cross_entropy(logits, self.here(batch.behavior.astype(np.int64)))
+        loss = functional.cross_entropy(logits, self.on_device(batch.behavior.astype(np.int64)))
         pairs = (items, behaviors), (events, own), (own, shared)
         contrasts = sum(info_nce(*pair, temperature=1) for pair in pairs)
         return _BEHAVIOR_WEIGHT * loss + network.options.contrast * contrasts

@@ -7,6 +7,7 @@ from torch.nn import functional
 
 from spectrarec.arrays import Ints, locate
 from spectrarec.data.events import EventLog
+from spectrarec.data.matrices import interactions
 from spectrarec.models.sequential.encoder import NO_SCORE, Encoder, places
 from spectrarec.models.sequential.examples import Batch, Examples
 from spectrarec.models.sequential.windows import lookup
@@ -27,7 +28,7 @@ class SequenceObjective:
         # Busy items hold most of a softmax's mass, so drawing them more often lessens its noise.
         weights = np.sqrt(events + 1.0) if self.options.loss == "softmax" else np.ones(len(events))
         self._shared = SharedSampler(weights, self.options.negatives)
-        self._unbought = UnseenSampler(log.matrix(log.target_index))
+        self._unbought = UnseenSampler(interactions(log, log.target_index))
 
     def batches(self, rng: np.random.Generator) -> list[Ints]:
         self._shared.restart()
@@ -38,7 +39,9 @@ class SequenceObjective:
         inputs = self.network.embed(batch.windows)
         states = self.network(batch.windows, inputs)
         losses = self.label_losses(batch, inputs, states, rng)
-        return losses @ self.here(batch.weight / batch.weight.sum()) + self.penalty(batch, states)
+        return losses @ self.on_device(batch.weight / batch.weight.sum()) + self.penalty(
+            batch, states
+        )
 
     def penalty(self, batch: Batch, states: Tensor) -> Tensor | float:
         """A model's own terms of the loss."""
@@ -48,7 +51,7 @@ class SequenceObjective:
         self, batch: Batch, inputs: Tensor, states: Tensor, rng: np.random.Generator
     ) -> Tensor:
         network = self.network
-        # Labels that are asked for at one place, by one behaviour, share their rivals' scores.
+        # Labels that are asked for at one place, by one behaviour, share their negatives' scores.
         place = places(states, batch.window, batch.position)
         keys = place * len(network.behaviors) + batch.behavior
         _, first, query = np.unique(keys, return_index=True, return_inverse=True)
@@ -60,31 +63,32 @@ class SequenceObjective:
         else:
             negatives, correction = self._shared.draw(rng)
         vectors = lookup(network.items, np.concatenate([batch.item, negatives]))
-        answers, rivals = vectors.split([len(batch.item), len(negatives)])
-        right = dot(queries, answers)
+        positive_rows, negative_rows = vectors.split([len(batch.item), len(negatives)])
+        positive = dot(queries, positive_rows)
         if self.options.loss == "bce":
-            return functional.softplus(-right) + functional.softplus(dot(queries, rivals))
+            return functional.softplus(-positive) + functional.softplus(dot(queries, negative_rows))
         if self.options.loss == "gbce":
             rate = min(len(negatives) / max(len(network.items) - 1, 1), 1)
             power = _GBCE_CALIBRATION * (rate - 1) + 1
-            wrong = functional.softplus(queries @ rivals.T) * self.here(
+            wrong = functional.softplus(queries @ negative_rows.T) * self.on_device(
                 negatives != batch.item[:, None]
             )
-            return power * functional.softplus(-right) + wrong.sum(1)
+            return power * functional.softplus(-positive) + wrong.sum(1)
 
-        drawn = lookup(log_partition(distinct, rivals, self.here(correction)), query)
-        # A label may have been drawn as its own rival. Others share the sum, so it is subtracted.
+        drawn = lookup(log_partition(distinct, negative_rows, self.on_device(correction)), query)
+        # A label may be among the negatives. Others share their sum, so it is subtracted.
         slot = locate(negatives, batch.item)
-        own = (right + self.here(np.where(slot >= 0, correction[slot], NO_SCORE)) - drawn).exp()
-        total = torch.logaddexp(right, drawn + (1 - own).clamp(min=_LEAST_LEFT).log())
+        own_correction = self.on_device(np.where(slot >= 0, correction[slot], NO_SCORE))
+        own = (positive + own_correction - drawn).exp()
+        total = torch.logaddexp(positive, drawn + (1 - own).clamp(min=_LEAST_LEFT).log())
         if network.pointer is not None:
             pointed = lookup(network.pointer(batch.windows, inputs, states, *where), query)
-            other = self.here(batch.windows.item[batch.window] != batch.item[:, None])
+            other = self.on_device(batch.windows.item[batch.window] != batch.item[:, None])
             total = torch.logaddexp(total, _log_sum_exp(pointed))
-            right = torch.logaddexp(right, _log_sum_exp(pointed.masked_fill(other, NO_SCORE)))
-        return total - right
+            positive = torch.logaddexp(positive, _log_sum_exp(pointed.masked_fill(other, NO_SCORE)))
+        return total - positive
 
-    def here(self, array: np.ndarray) -> Tensor:
+    def on_device(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.network.items.device)
 
 

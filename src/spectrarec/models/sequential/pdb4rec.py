@@ -114,8 +114,9 @@ class BandMixer(nn.Module):
             self.attention = BandAttention(dim, options.bands, options.heads)
             self.balancer = Balancer(options.bands, options.alpha) if options.balancer else None
         if options.band_gain:
+            # Real and imaginary parts, in the shape that saved models have.
             self.gain = nn.Parameter(0.02 * torch.randn(2, options.bands, 1, 1, dim))
-        self.inputs: Tensor | None = None
+        self.inputs: Tensor | None = None  # of the last pass in training
 
     def spectrum(self, states: Tensor) -> Tensor:
         """[windows, bands, slots, dim], complex."""
@@ -166,7 +167,7 @@ class PDB4RecObjective(SequenceObjective):
 
     def penalty(self, batch: Batch, states: Tensor) -> Tensor | float:
         options, total = self.options, states.new_zeros(())
-        for mixer in self.mixers:
+        for mixer in self.mixers:  # before the contrast, whose pass replaces their inputs
             total = total + options.compactness * mixer.compactness() / len(self.mixers)
         # With one behaviour, the target view is the whole view, and there is nothing to contrast.
         if options.contrast and len(self.log.behaviors) > 1 and not options.causal:
@@ -184,10 +185,10 @@ class PDB4RecObjective(SequenceObjective):
         windows = self.examples.purchases_before(batch.users[rows], batch.ends[rows])
         target = functional.normalize(self.network(windows, self.network.embed(windows))[:, -1])
         whole = functional.normalize(whole)
-        anchors = whole.index_select(0, self.here(rows)) / self.options.temperature
-        same_user = self.here(batch.users[rows, None] == batch.users)
-        rivals = (anchors @ whole.T).masked_fill(same_user, NO_SCORE).logsumexp(1)
-        return functional.softplus(rivals - dot(anchors, target)).mean()
+        anchors = whole.index_select(0, self.on_device(rows)) / self.options.temperature
+        same_user = self.on_device(batch.users[rows, None] == batch.users)
+        of_negatives = (anchors @ whole.T).masked_fill(same_user, NO_SCORE).logsumexp(1)
+        return functional.softplus(of_negatives - dot(anchors, target)).mean()
 
 
 class PDB4Rec(MixerRecommender[PDB4RecOptions]):

@@ -31,8 +31,8 @@ class Windows:
         """The `lengths` events that precede each flat position in `ends`, padded to the longest.
 
         A causal encoder is padded on the right. Any other is given the last positions of its
-        `size`, since the zeros before them add nothing to a spectrum. A band filter spreads the
-        events over those zeros too, so it is given all positions.
+        `size`, since the zeros before them add nothing to a spectrum. A band filter is a matrix
+        over the whole window, so it is given all positions.
         """
         width = size if options.only_band is not None else int(lengths.max(initial=1))
         first = np.zeros_like(lengths) if options.causal else width - lengths

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from spectrarec.arrays import Floats, part_of
+from spectrarec.arrays import Floats, part_of, prefixed
 from spectrarec.data.histories import Histories
-from spectrarec.models.contract import Model, State
+from spectrarec.models.contract import Model, State, first_reasons
 from spectrarec.models.together.same_order import SameOrder
 from spectrarec.options import Options
 from spectrarec.pipeline.candidates import OWN_EVENTS, Quota, retrieve
@@ -72,8 +72,7 @@ class Together(Model[Options]):
     def state(self) -> State:
         assert self.ranker is not None
         parts = {"orders": self.same_order.state(), "ranker": self.ranker.weights._asdict()}
-        arrays = {f"{part}.{n}": a for part, state in parts.items() for n, a in state.items()}
-        return {**arrays, "penalties": self.penalties}
+        return {**prefixed(parts), "penalties": self.penalties}
 
     @classmethod
     def restored(
@@ -84,8 +83,7 @@ class Together(Model[Options]):
         return cls(owner, same_order, shared, ranker, state["penalties"])
 
     def reasons(self, context: Context, lists: ItemLists) -> list[str | None]:
-        said = zip(*(source.reasons(context, lists) for source in self.sources), strict=True)
-        return [next(filter(None, reasons), None) for reasons in said]
+        return first_reasons(self.sources, context, lists)
 
 
 class OnCart(Model[Options]):

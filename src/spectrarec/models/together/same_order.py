@@ -12,7 +12,7 @@ from spectrarec.data.events import EventLog
 from spectrarec.data.shards import summed
 from spectrarec.jit import compiled
 from spectrarec.models.contract import Change, Model, State
-from spectrarec.models.counting.nearest import Similarities, nearest_neighbors, product
+from spectrarec.models.similarity.nearest import Similarities, nearest_neighbors, product
 from spectrarec.models.together.baskets import baskets_of, checkout_pause, has_orders
 from spectrarec.options import Options
 from spectrarec.pipeline.constraints import Constraints
@@ -88,9 +88,6 @@ class SameOrder(Model[Options]):
             for name in _HALF_LIVES
             if f"{name}.counts" in state
         }
-
-    def memory_per_row(self, k: int) -> int:
-        return 20 * _NEIGHBORS
 
     def score(self, context: Context) -> Scores:
         return self._summed(context)

@@ -7,19 +7,19 @@ import numpy as np
 from spectrarec.arrays import Floats, Ints, Mask, positions_in_row
 from spectrarec.data.events import EventLog
 from spectrarec.models.contract import Model
-from spectrarec.models.hybrid.network import RankerNetwork, RankerObjective, train_ranker
-from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.models.ranking.network import RankerNetwork, RankerObjective, train_ranker
+from spectrarec.models.ranking.sampling import sample_lists
+from spectrarec.models.ranking.training_set import TrainingSet
 from spectrarec.models.together.baskets import Baskets, baskets_of, checkout_pause, has_orders
 from spectrarec.models.together.model import Together
-from spectrarec.pipeline.answer import answer, blocks
+from spectrarec.models.together.same_order import SameOrder
+from spectrarec.pipeline.answer import answer
 from spectrarec.pipeline.constraints import Constraints
-from spectrarec.pipeline.context import Context
 from spectrarec.pipeline.features import feature_names
 from spectrarec.pipeline.lists import ItemLists
 from spectrarec.pipeline.ranker import Ranker
 from spectrarec.pipeline.request import Request
 from spectrarec.pipeline.selection import top_k
-from spectrarec.threads import parallel_map
 from spectrarec.training.options import LoopOptions
 from spectrarec.training.run import Run
 
@@ -48,8 +48,11 @@ class CartTrainer:
         orders = np.flatnonzero(baskets.items.lengths > 1)
         if not (len(orders) and has_orders(later)):
             return
-        if not (together := Together(model, None, sources)).same_order.are_orders:
+        (same_order := SameOrder()).index(model.log)
+        if not same_order.are_orders:
             return
+        # It outlives the fold, so it must not hold the fold's model with all of its tables.
+        together = Together(same_order, same_order, sources)
         self.names = feature_names(together.sources)
         drawn = self.rng.permutation(np.tile(orders, _MOST_DRAWS))[:_LISTS_PER_FOLD]
         apart = self.rng.random(len(baskets.user)) < _STOPPING_SHARE
@@ -109,20 +112,7 @@ class CartTrainer:
         request = Request.of(
             model.log, users, 1, exclude_seen="none", include_out_of_stock=True, cart=cart
         )
-        requests = blocks(model, request)
-        starts, rngs = np.cumsum([0, *map(len, requests)]), rng.spawn(len(requests))
-
-        def sample(block: int) -> TrainingSet:
-            context = Context.of(model.log, requests[block])
-            labels = ItemLists(rest.offsets[starts[block] : starts[block + 1] + 1], rest.item)
-            return TrainingSet.sample(
-                context,
-                *model.ranker_input(context),
-                np.arange(len(self.names)),
-                labels,
-                np.zeros(len(context), bool),
-                _LIST_SIZE,
-                rngs[block],
-            )
-
-        return parallel_map(sample, range(len(requests)))
+        columns, discovery = np.arange(len(self.names)), np.zeros(len(orders), bool)
+        return sample_lists(
+            model, model.ranker_input, request, columns, rest, discovery, _LIST_SIZE, rng
+        )

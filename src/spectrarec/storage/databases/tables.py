@@ -8,9 +8,10 @@ from typing import Any
 import polars as pl
 
 from spectrarec.data.reading.names import unique_names
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
 from spectrarec.storage.databases.address import Address
 from spectrarec.storage.databases.drivers import connected
+from spectrarec.text import quoted
 
 _LONGEST_NAME = 63  # bytes; PostgreSQL would cut a longer one short
 _OWN_COLUMNS = {
@@ -61,10 +62,10 @@ def write_table(
     address, parts = Address.of(database), name.split(".")
     if len(parts) > 2:
         raise InputError(f"A table is named like lists or marketing.lists, not {name!r}.")
-    quoted = ".".join(map(_quoted, parts))
+    in_sql = ".".join(map(_quoted, parts))
     table = table.with_columns(pl.selectors.temporal().cast(pl.String))
     columns = ", ".join(f"{_quoted(column.name)} {_type_of(column)}" for column in table)
-    where = [quoted] if address.kind == "postgresql" else [parts[-1], ["main", *parts][-2]]
+    where = [in_sql] if address.kind == "postgresql" else [parts[-1], ["main", *parts][-2]]
     with connected(address, read_only=False) as (driver, connection):
         connection.execute(driver.begin)
         if address.kind == "postgresql":  # two jobs at once would each keep the other's rows
@@ -75,16 +76,16 @@ def write_table(
         if had == table.columns and _are_alike(
             had, table.columns
         ):  # so its indexes, grants and views stay
-            connection.execute(f"DELETE FROM {quoted}")
+            connection.execute(f"DELETE FROM {in_sql}")
         elif had and not _are_alike(had, table.columns):
             raise InputError(
-                f"The table {name} holds something else ({listing(had, 5)}), so it is left as it "
+                f"The table {name} holds something else ({quoted(had, 5)}), so it is left as it "
                 "is. Name another."
             )
         else:
-            connection.execute(f"DROP TABLE IF EXISTS {quoted}")
-            connection.execute(f"CREATE TABLE {quoted} ({columns})")
-        driver.insert(connection, quoted, table)
+            connection.execute(f"DROP TABLE IF EXISTS {in_sql}")
+            connection.execute(f"CREATE TABLE {in_sql} ({columns})")
+        driver.insert(connection, in_sql, table)
         connection.execute("COMMIT")
 
 

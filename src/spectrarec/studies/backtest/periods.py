@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from spectrarec.data.changes import with_catalogue
 from spectrarec.data.events import ITEM, USER, EventLog
 from spectrarec.data.ids import Vocabulary
 from spectrarec.data.lines import NO_LINES
@@ -37,7 +38,7 @@ def past_of(log: EventLog, moment: int) -> EventLog:
     if (catalogue := log.catalogue) is None:
         return past
     ids = catalogue.ids.take(np.flatnonzero(catalogue.described)).sort()
-    return past.with_catalogue(catalogue.aligned(Vocabulary(ids)))
+    return with_catalogue(past, catalogue.aligned(Vocabulary(ids)))
 
 
 def lists_of(model: Recommender[Any], users: Any, k: int) -> pl.DataFrame:

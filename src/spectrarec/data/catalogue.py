@@ -10,10 +10,11 @@ import numpy as np
 import polars as pl
 
 from spectrarec.arrays import Ints, Mask
+from spectrarec.data.cells import plain_name
+from spectrarec.data.column import Column
 from spectrarec.data.ids import Vocabulary
-from spectrarec.data.products.column import Column
-from spectrarec.data.reading.names import plain_name
-from spectrarec.errors import InputError, listing
+from spectrarec.errors import InputError
+from spectrarec.text import quoted
 
 # Shops' exports give these several values to a cell, with commas between them.
 _LISTS = ("tags", "categories", "brands", "genres", "collections", "keywords", "labels")
@@ -80,7 +81,7 @@ class Catalogue:
             plain = plain_name(name)
             own = name if name in self.table else spelled.get(plain) or self.roles.get(plain)
             if own is None:
-                names = listing(dict.fromkeys([*self.roles, *self.table.columns]), 30)
+                names = quoted(dict.fromkeys([*self.roles, *self.table.columns]), 30)
                 raise InputError(f"The catalogue has no column {name!r}. It has {names}.")
             if own != name:
                 return self.column(own)

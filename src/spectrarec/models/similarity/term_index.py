@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from spectrarec.arrays import Floats, Ints
+from spectrarec.data.catalogue import Catalogue
 from spectrarec.data.events import EventLog
-from spectrarec.data.products.catalogue import Catalogue
 from spectrarec.data.products.terms import WORD, Terms, terms_of
 from spectrarec.jit import item_marks
-from spectrarec.models.counting.nearest import product
+from spectrarec.models.similarity.nearest import product
 from spectrarec.pipeline.lists import ScoredLists, transposed, weighted_sums
 
 _POPULARITY_POWER = 0.15

@@ -14,7 +14,7 @@ from spectrarec.data.ids import id_text, none_known, take
 from spectrarec.data.pairs import Pairs
 from spectrarec.data.reading.carts import CART, read_carts
 from spectrarec.data.reading.fresh import Record, read_fresh
-from spectrarec.errors import DataWarning, InputError, listing
+from spectrarec.errors import DataWarning, InputError
 from spectrarec.models.contract import Model
 from spectrarec.pipeline.answer import ORIGIN_COLUMN, Answer, answer
 from spectrarec.pipeline.fresh import FreshEvent, fresh_histories
@@ -23,6 +23,7 @@ from spectrarec.pipeline.request import Request, as_list
 from spectrarec.pipeline.rerank import UNKNOWN_REASON, Reranking
 from spectrarec.pipeline.shown import shown_columns, with_shown
 from spectrarec.pipeline.similar import similar_lists
+from spectrarec.text import quoted
 
 _ENTRIES_PER_PART = 500_000
 
@@ -30,7 +31,7 @@ _ENTRIES_PER_PART = 500_000
 def checked(method: str, options: Mapping[str, Any], known: type) -> dict[str, Any]:
     """Python does not check the names of keywords that a method gathers."""
     if unknown := options.keys() - known.__annotations__.keys():
-        raise TypeError(f"{method}() got an unexpected keyword argument {listing(unknown)}")
+        raise TypeError(f"{method}() got an unexpected keyword argument {quoted(unknown)}")
     return {**options}
 
 
@@ -86,7 +87,7 @@ def _histories(log: EventLog, ids: list[str], records: list[Record]) -> Historie
         FreshEvent(rows[e.user], e.item, e.behavior, e.time) for e in records if e.user in rows
     ]
     if not events:
-        strangers = listing(dict.fromkeys(record.user for record in records), 3)
+        strangers = quoted(dict.fromkeys(record.user for record in records), 3)
         message = (
             "None of the fresh events belongs to a user who was asked for. "
             f"They are of {strangers}."
@@ -96,7 +97,7 @@ def _histories(log: EventLog, ids: list[str], records: list[Record]) -> Historie
     for what, names in (("on items", skipped.items), ("of behaviours", skipped.behaviors)):
         if names:
             message = (
-                f"Fresh events {what} that the model has never seen are skipped: {listing(names)}."
+                f"Fresh events {what} that the model has never seen are skipped: {quoted(names)}."
             )
             warnings.warn(message, DataWarning, stacklevel=4)
     return histories
@@ -118,7 +119,7 @@ def _one_user(log: EventLog, user: Any, events: Any) -> tuple[str | None, Histor
     elif len(named := dict.fromkeys(record.user for record in records)) <= 1:
         name = next(iter(named), None)
     else:
-        raise InputError(f"The fresh events are of several users, {listing(named, 3)}. Name one.")
+        raise InputError(f"The fresh events are of several users, {quoted(named, 3)}. Name one.")
     return name, _histories(log, [name or ""], records) if records else None
 
 
@@ -127,7 +128,7 @@ def known_items(log: EventLog, items: Any) -> Ints:
     ids = as_list(items)
     found = log.items.find(ids)
     if (found < 0).any():
-        unknown = listing(id_text(ids[index]) for index in np.flatnonzero(found < 0))
+        unknown = quoted(id_text(ids[index]) for index in np.flatnonzero(found < 0))
         raise InputError(f"The model has never seen these items: {unknown}.")
     return np.array([*dict.fromkeys(found.tolist())], np.int32)
 
@@ -175,7 +176,7 @@ def together_table(
     if strange := dict.fromkeys(id_text(ids[n]) for n in np.flatnonzero(found < 0)):
         if carts is not None and (found < 0).all():
             raise InputError(none_known("the carts", ids, log.items))
-        message = f"Items that the model has never seen are skipped: {listing(strange)}."
+        message = f"Items that the model has never seen are skipped: {quoted(strange)}."
         warnings.warn(message, DataWarning, stacklevel=3)
     pairs = Pairs.of(len(owners), row[found >= 0], found[found >= 0])
     cart = ItemLists(pairs.offsets, pairs.item.astype(np.int32))
@@ -221,7 +222,7 @@ def rerank_table(
     listed = answer(model, asked.request)
     item, score, origin, unknown, removed = asked.result(*listed.lists[1:], listed.fallback)
     if removed:
-        warnings.warn(f"The filters removed {listing(removed)}.", DataWarning, stacklevel=3)
+        warnings.warn(f"The filters removed {quoted(removed)}.", DataWarning, stacklevel=3)
     ids = log.items.take(item[: len(item) - len(unknown)])
     owner = pl.Series([None], dtype=log.users.dtype) if name is None else log.users.typed([name])
     columns = [

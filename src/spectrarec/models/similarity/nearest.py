@@ -10,7 +10,7 @@ from spectrarec.arrays import Floats, Ints, batches_within, inverse_root, offset
 from spectrarec.data.events import EventLog
 from spectrarec.data.shards import by_shard, is_one_shard, on_workers, summed
 from spectrarec.jit import compiled, item_marks, prefetch
-from spectrarec.models.counting.weights import item_degrees, touches
+from spectrarec.models.similarity.weights import item_degrees, touches
 from spectrarec.pipeline.constraints import Constraints
 from spectrarec.pipeline.lists import ScoredLists, allocate, scale, transposed, trimmed, unmark
 from spectrarec.pipeline.selection import top_k

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spectrarec.arrays import Ints
-from spectrarec.models.hybrid.training_set import TrainingSet
+from spectrarec.models.ranking.training_set import TrainingSet
 from spectrarec.pipeline.ranker import CLIP, Weights
 from spectrarec.threads import thread_limit
 from spectrarec.training.loop import train
@@ -19,6 +19,11 @@ from spectrarec.training.sampling import shuffled_batches
 
 _SAMPLED_CANDIDATES = 100_000
 _LISTS_PER_BLOCK = 128
+
+
+def scale_of(deviation: Tensor) -> Tensor:
+    """A feature that never varied says nothing, whatever value it takes later."""
+    return (deviation > 1e-4) / deviation.clamp(min=0.05)
 
 
 class RankerNetwork(nn.Module):
@@ -52,8 +57,7 @@ class RankerNetwork(nn.Module):
         center = sample.nanmean(0).nan_to_num()
         deviation = (sample - center).square().nanmean(0).nan_to_num().sqrt()
         self.center.copy_(center)
-        # A feature that never varied says nothing, whatever value it takes later.
-        self.scale.copy_((deviation > 1e-4) / deviation.clamp(min=0.05))
+        self.scale.copy_(scale_of(deviation))
 
     def standardize(self, features: Tensor) -> None:
         """In place, once for all epochs. An absent feature gets its mean."""

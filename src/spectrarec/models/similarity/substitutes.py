@@ -8,9 +8,9 @@ from spectrarec.arrays import Floats, Ints, positions_in_row
 from spectrarec.data.events import EventLog
 from spectrarec.data.histories import Histories
 from spectrarec.jit import item_marks
-from spectrarec.models.counting.nearest import product
-from spectrarec.models.counting.term_index import TermIndex
-from spectrarec.models.counting.weights import NEWEST_EVENTS
+from spectrarec.models.similarity.nearest import product
+from spectrarec.models.similarity.term_index import TermIndex
+from spectrarec.models.similarity.weights import NEWEST_EVENTS
 from spectrarec.pipeline.lists import ItemLists, ScoredLists, added, transposed, weighted_sums
 
 _MOST_USERS = 2000  # of an item: an even sample of them tells as much as all

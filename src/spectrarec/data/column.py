@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from spectrarec.arrays import Floats, Ints
-from spectrarec.data.reading.coding import as_numbers
+from spectrarec.data.cells import as_numbers
 
 _NOBODY = np.empty(0, np.int64)
 

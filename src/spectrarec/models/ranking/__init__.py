@@ -1,0 +1,1 @@
+"""Training a ranker: for the default model, and for `together`."""

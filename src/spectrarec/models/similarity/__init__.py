@@ -1,0 +1,1 @@
+"""How alike items are. Every model builds on these."""
