@@ -254,5 +254,5 @@ def _manifest_checksum(manifest: Mapping[str, Any]) -> str:
 
 def _damaged(folder: Path, reason: str) -> ModelFolderError:
     return ModelFolderError(
-        f"The model in {folder} is damaged: {reason}. Restore it from a copy, or train it again."
+        f"The model in {folder} is damaged: {reason}. Restore it from a copy, or train a new one."
     )
