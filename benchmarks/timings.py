@@ -7,6 +7,7 @@ work could cost with the same libraries, such as importing them, or an empty rou
 import argparse
 import hashlib
 import io
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -41,6 +42,16 @@ def awkward(shop):
     )
 
 
+def catalogue_of(log):
+    number = pl.int_range(pl.len())
+    return pl.DataFrame({"item_id": log.items.text}).with_columns(
+        title=pl.format("shelf{} kind{} maker{}", number // 50, number % 97, number % 31),
+        category=pl.format("category {}", number // 50 % 20),
+        price=number % 30 + 0.5,
+        stock=number % 10 + 1,
+    )
+
+
 LOGS = {
     "tiny": lambda: sr.simulate_shop(200, 150, 25, seed=7).to_frame(),
     "large": lambda: sr.simulate_shop(12_000, 6_000, 40, seed=7).to_frame(),
@@ -57,7 +68,10 @@ class Bench:
         self.events, self.test, self.saved = (folder / n for n in ("events.csv", "test.csv", "m"))
         self.log.to_frame().write_csv(self.events)
         self.held.to_frame().write_csv(self.test)
-        self.training_seconds = self.command("train", self.events, "--out", self.saved, repeats=1)
+        self.catalogue, self.products = catalogue_of(self.log), folder / "products.csv"
+        self.catalogue.write_csv(self.products)
+        train = "train", self.events, "--items", self.products, "--out", self.saved
+        self.training_seconds = self.command(*train, repeats=1)
         self.model = sr.load(self.saved)
         self.everyone = fastest(self.model.recommend, 2)
         self.als = fit_peer("implicit-als", self.log)
@@ -68,6 +82,11 @@ class Bench:
             "one user": {"users": self.user},
             "guest": {"users": "guest", "events": guest},
             "half allowed": {"users": self.user, "allow": self.items[::2]},
+            "a condition and a cap": {
+                "users": self.user,
+                "where": ["price<=15"],
+                "max_per": {"category": 2},
+            },
             "explained": {"users": self.user, "explain": True},
         }
 
@@ -92,6 +111,21 @@ class Bench:
         yield "evaluate", command("evaluate", saved, "--test", self.test), *batch
         yield "similar", command("similar", saved, "--item", self.items[0]), *imports
         yield "export", command("export", saved, "--out", self.folder / "vectors"), *imports
+        workbook = "recommend", saved, "--out", self.folder / "lists.xlsx"
+        yield "all users, as a workbook", command(*workbook, repeats=1), *batch
+        item, user = ("--item", self.items[0]), ("--user", self.user)
+        yield "together", command("together", saved, *item), *imports
+        yield "rerank", command("rerank", saved, *user, "--item", *self.items[:100]), *imports
+        yield "audience", command("audience", saved, *item), *imports
+
+        live, stock = shutil.copytree(saved, self.folder / "live"), self.folder / "stock.csv"
+        self.catalogue.head(10).select("item_id", stock=0).write_csv(stock)
+        training = "train", self.training_seconds
+        yield "update, of events", command("update", live, self.test, repeats=1), *training
+        yield "update, of stock", command("update", live, "--items", stock, repeats=1), *imports
+        yield "rollback", command("rollback", live, repeats=1), *imports
+        yield "forget", command("forget", live, *user, repeats=1), *training
+        yield "backtest", command("backtest", self.events, repeats=1), *training
 
     def python(self):
         model, log, als, folder = self.model, self.log, self.als, self.folder
@@ -104,6 +138,11 @@ class Bench:
         one = "ALS, one user", fastest(lambda: als.recommend(3, bought), 20)
         for label, asked in self.requests.items():
             yield label, fastest(lambda: model.recommend(**asked), 20), *one
+        cart, found = self.items[:3], self.items[:100]
+        yield "together", fastest(lambda: model.together(cart), 20), *one
+        yield "rerank", fastest(lambda: model.rerank(self.user, found), 20), *one
+        column = fastest(lambda: np.argsort(als.user_factors @ als.item_factors[0]), 20)
+        yield "audience", fastest(lambda: model.audience(cart[0])), "ALS, one item", column
         alike = "ALS similar", fastest(lambda: als.similar_items(0), 20)
         yield "similar", fastest(lambda: model.similar(self.items[0]), 20), *alike
 
@@ -133,6 +172,9 @@ class Bench:
                 body = {key.replace("users", "user_id"): value for key, value in asked.items()}
                 yield label, timed("POST", "/v1/recommend", body), *empty
             yield "similar", timed("GET", f"/v1/items/{self.items[0]}/similar"), *empty
+            yield "together", timed("POST", "/v1/together", {"items": self.items[:3]}), *empty
+            found = {"user_id": self.user, "items": self.items[:100]}
+            yield "rerank", timed("POST", "/v1/rerank", found), *empty
 
     def training(self):
         """Whole `fit` calls, of one epoch where a model has epochs."""
@@ -143,7 +185,9 @@ class Bench:
             trained = "epochs" in model_class(name).options_type.model_fields
             model = sr.create(name, **({"epochs": 1} if trained else {}))
             peer = ("ALS fit", self.als_seconds) if trained or name == "svd" else ("BM25 fit", bm25)
-            yield f"fit {name}", fastest(lambda: model.fit(self.log, self.held), 1), *peer
+            items = self.catalogue if model.needs_catalogue else None
+            seconds = fastest(lambda: model.fit(self.log, self.held, items=items), 1)
+            yield f"fit {name}", seconds, *peer
 
 
 def main():
