@@ -22,7 +22,12 @@ _SLOW = 0.01
 
 
 class SMBRecOptions(GraphOptions):
-    DEFAULTS: ClassVar[dict[str, Any]] = {"epochs": 30, "batch_size": 8192, "learning_rate": 3e-2}
+    DEFAULTS: ClassVar[dict[str, Any]] = {
+        "epochs": 30,
+        "batch_size": 8192,
+        "learning_rate": 3e-2,
+        "patience": 8,
+    }
     SEARCH: ClassVar[dict[str, tuple[Any, ...]]] = {"learning_rate": (5e-3, 1e-2, 3e-2, 5e-2)}
 
     contrast: float = option(0.05, "Weight of the contrast.", ge=0, tune=(0.01, 0.05, 0.2, 1.0))
