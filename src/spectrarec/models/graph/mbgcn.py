@@ -20,7 +20,7 @@ from spectrarec.training.run import Run
 
 
 class MBGCNOptions(GraphOptions):
-    DEFAULTS: ClassVar[dict[str, Any]] = {"batch_size": 8192, "learning_rate": 5e-3}
+    DEFAULTS: ClassVar[dict[str, Any]] = {"batch_size": 8192, "learning_rate": 2e-3, "patience": 5}
 
     layers: Literal[1] = option(1, "It has one round of propagation.")
     item_weight: float = option(1.0, "Weight of the item-based score.", ge=0, tune=(0.5, 1.0, 2.0))
