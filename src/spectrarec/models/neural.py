@@ -23,6 +23,7 @@ from spectrarec.training.run import Run
 
 _EPOCHS_WITHOUT_VALIDATION = 20
 _FINE_TUNING_SHARE = 0.15  # of the epochs up to the best one
+_MOST_UNSEEN = 0.1  # of the events; fine-tuning does not make up for more
 _NETWORK = "network."
 
 
@@ -93,7 +94,12 @@ class NeuralRecommender[Config: TrainingOptions, Network: nn.Module](VectorRecom
         if validation.parts:
             self.fine_tune(earlier.net, run.within("before validation"))
             self.validation = validation.figures(self)
-        self.fine_tune(log, run.within("on all events"))
+        if len(cut.visible.net) < (1 - _MOST_UNSEEN) * len(log):
+            curve = self.curve
+            self.train_from_scratch(log, None, run.within("on all events"), self._best_epoch())
+            self.curve = curve + self.curve
+        else:
+            self.fine_tune(log, run.within("on all events"))
 
     def _train_against(self, log: EventLog, valid: HeldOut, run: Run) -> None:
         """Some of the caller's users stop the training, and others give the figures."""
@@ -103,7 +109,10 @@ class NeuralRecommender[Config: TrainingOptions, Network: nn.Module](VectorRecom
         if len(apart := valid.take((order >= stopping) & (order < stopping + most))):
             self.validation = beside_simple_rules(self, {valid.protocol(log): apart})
 
-    def train_from_scratch(self, log: EventLog, valid: HeldOut | None, run: Run) -> None:
+    def train_from_scratch(
+        self, log: EventLog, valid: HeldOut | None, run: Run, epochs: int | None = None
+    ) -> None:
+        """`epochs` is how long to train where nothing validates."""
         run.seed_torch("weights")
         self.device = run.device
         self.network = self.build(log).to(run.device).eval()
@@ -117,9 +126,8 @@ class NeuralRecommender[Config: TrainingOptions, Network: nn.Module](VectorRecom
 
         options = self.options
         if valid is None:
-            options = options.model_copy(
-                update={"epochs": min(options.epochs, _EPOCHS_WITHOUT_VALIDATION)}
-            )
+            epochs = epochs or min(options.epochs, _EPOCHS_WITHOUT_VALIDATION)
+            options = options.model_copy(update={"epochs": epochs})
         check = None if valid is None else validate
         self.curve = train(self.objective(), options, run, check, options.monitor)
         self.refresh()
@@ -127,11 +135,13 @@ class NeuralRecommender[Config: TrainingOptions, Network: nn.Module](VectorRecom
     def fine_tune(self, log: EventLog, run: Run) -> None:
         """A few more epochs on the whole log cost far less than training again."""
         self.index(log)
-        main = [epoch for epoch in self.curve if epoch.stage == self.curve[0].stage]
-        epochs = math.ceil(_FINE_TUNING_SHARE * best_epoch(main))
+        epochs = math.ceil(_FINE_TUNING_SHARE * self._best_epoch())
         options = self.options.model_copy(update={"epochs": epochs})
         self.curve = self.curve + train(self.objective(), options, run)
         self.refresh()
+
+    def _best_epoch(self) -> int:
+        return best_epoch([epoch for epoch in self.curve if epoch.stage == self.curve[0].stage])
 
     def measure(self, valid: HeldOut) -> float:
         """The figure that training stops early on."""
